@@ -1,0 +1,93 @@
+import type { Balance, BudgetAlert } from "../budget/balance.ts";
+import type { Money } from "../usage/money.ts";
+import type { ModelUsageRecord, UsageRecord } from "../usage/records.ts";
+import type { ScopeIdentity } from "../usage/snapshot.ts";
+import type { Tags } from "../usage/tags.ts";
+
+/** A scope as the ledger keeps it. The object is the same for all of a writer's calls, and never changes. */
+export interface LedgerScope extends ScopeIdentity {
+  /** The runtime id of the run that writes now. It differs from `runId` after a resume. */
+  readonly writerId: string;
+  readonly name: string | null;
+  readonly tags: Tags;
+  /** Epoch milliseconds. */
+  readonly startedAt: number;
+  /** The scope of the run that started this one. The ledger stores any ancestor that it lacks. */
+  readonly parent: LedgerScope | null;
+  /** The scope that this one follows, when a long-lived run rolls over. */
+  readonly continues: LedgerScope | null;
+}
+
+/** A call about to be sent, or money set aside by `run.hold`. */
+export interface Note {
+  /** The pending record of a call. Null for a plain hold, which no report shows. */
+  readonly record: ModelUsageRecord | null;
+  readonly hold: Money;
+}
+
+export interface AdmissionRequest {
+  readonly scope: LedgerScope;
+  /** The call's `recordId`, or the id of a plain hold. Admitting an open id again replaces its note. */
+  readonly id: string;
+  /** The call's start, which picks each budget's window. */
+  readonly at: number;
+  /**
+   * Called within the transaction, with the locked balance of every shared budget that covers the call, less
+   * any earlier hold under `id`. Null notes nothing, and drops that earlier note. It never throws, and is
+   * called again if the transaction is retried.
+   */
+  decide(balances: readonly Balance[]): Note | null;
+}
+
+/** What changed in one scope. Writing it twice changes nothing more. */
+export interface Booking {
+  readonly scope: LedgerScope;
+  readonly sequence: number;
+  readonly toolCalls: number;
+  /** New or revised records. Each settles the hold under its id. */
+  readonly records: readonly UsageRecord[];
+  /** Notes to drop with their holds: a call that was never sent, or a plain hold that is over. */
+  readonly released: readonly string[];
+  /** Plain holds that the run left open. They count as assumed until they are released. */
+  readonly abandoned: readonly string[];
+  /** When a receipt in `records` counts as spent. */
+  readonly at: number;
+  readonly endedAt: number | null;
+}
+
+export interface BookingResult {
+  /** Thresholds that this booking was the first to reach. */
+  readonly alerts: readonly BudgetAlert[];
+  /** Another writer has claimed the scope. The records were stored even so, since the money was spent. */
+  readonly superseded: boolean;
+}
+
+/** What the ledger knows of a resumed scope beyond its snapshot. */
+export interface Claim {
+  /** Calls that the earlier writer left open, now interrupted, with their holds assumed. */
+  readonly interrupted: readonly ModelUsageRecord[];
+  /** Every record of its descendants, their open calls interrupted likewise. */
+  readonly descendantRecords: readonly UsageRecord[];
+  readonly descendantToolCalls: number;
+  /** Plain holds of the scope and its descendants that were never released. */
+  readonly assumedHolds: Money;
+}
+
+/** What a meter needs of a ledger. A resolved write is durable; passing faults are retried before one rejects. */
+export interface MeterLedger {
+  /** Rejects with `usage_state_conflict`, before `decide`, if another writer claimed the scope or an ancestor. */
+  admit(request: AdmissionRequest): Promise<void>;
+  book(booking: Booking): Promise<BookingResult>;
+  /**
+   * Makes `scope.writerId` the only writer, and raises the sequence by one for each call that it interrupts.
+   * Rejects with `usage_state_conflict` if the stored sequence is past `sequence`.
+   */
+  claim(scope: LedgerScope, sequence: number): Promise<Claim>;
+  findRecord(recordId: string): Promise<UsageRecord | null>;
+  /** The latest record of this response that the provider may still be generating. */
+  findSuspended(provider: string | null, responseId: string): Promise<ModelUsageRecord | null>;
+  /** Stores a newer version of a suspended record for any run, and raises its scope's sequence by one. */
+  refine(record: ModelUsageRecord): Promise<BookingResult>;
+  /** Entries saved from the console. It is the same array until one of them changes. */
+  savedPrices(): Promise<readonly unknown[]>;
+}

@@ -1,0 +1,36 @@
+export type ErrorCode =
+  | "invalid_argument"
+  | "usage_limit_exceeded"
+  | "budget_exceeded"
+  | "budget_busy"
+  | "budget_unpriced"
+  | "token_count_unavailable"
+  | "model_call_check_failed"
+  | "usage_report_failed"
+  | "usage_capacity_exceeded"
+  | "usage_record_conflict"
+  | "usage_record_too_large"
+  | "usage_resume_required"
+  | "usage_state_conflict"
+  | "usage_state_invalid"
+  | "usage_state_mismatch"
+  | "usage_state_missing"
+  | "price_update_failed"
+  | "ledger_unavailable"
+  | "ledger_incompatible"
+  | "retries_exhausted";
+
+/** Every error that runmeter throws. `code` is stable; the message is for people. */
+export class RunmeterError extends Error {
+  override name = "RunmeterError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

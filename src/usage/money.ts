@@ -1,0 +1,74 @@
+import { invalidArgument } from "./arguments.ts";
+import { divideHalfEven, formatDecimal, parseDecimal } from "./decimal.ts";
+
+/** US dollars, as `"0.50"`, `0.5` or `Money`. */
+export type Amount = string | number | Money;
+
+const SCALE = 12;
+export const PICOS_PER_DOLLAR = 10n ** BigInt(SCALE);
+
+/** An exact, immutable amount of US dollars. */
+export class Money {
+  static readonly zero: Money = new Money(0n);
+
+  /** The amount as a count of 10⁻¹² dollars. */
+  readonly picos: bigint;
+
+  private constructor(picos: bigint) {
+    this.picos = picos;
+    Object.freeze(this);
+  }
+
+  static fromPicos(picos: bigint): Money {
+    return new Money(picos);
+  }
+
+  /** Digits past the twelfth decimal are rounded half to even. `field` names the value in an error. */
+  static from(amount: Amount, field = "The amount"): Money {
+    if (amount instanceof Money) return amount;
+    const decimal = typeof amount === "string" || typeof amount === "number" ? parseDecimal(amount) : null;
+    if (decimal === null) throw invalidArgument(field, 'an amount of dollars such as "0.50"', amount);
+    return new Money(divideHalfEven(decimal.digits * PICOS_PER_DOLLAR, 10n ** BigInt(decimal.scale)));
+  }
+
+  add(other: Amount): Money {
+    return new Money(this.picos + Money.from(other).picos);
+  }
+
+  subtract(other: Amount): Money {
+    return new Money(this.picos - Money.from(other).picos);
+  }
+
+  compare(other: Amount): -1 | 0 | 1 {
+    const picos = Money.from(other).picos;
+    return this.picos < picos ? -1 : this.picos > picos ? 1 : 0;
+  }
+
+  equals(other: Amount): boolean {
+    return this.compare(other) === 0;
+  }
+
+  toString(): string {
+    return formatDecimal({ digits: this.picos, scale: SCALE });
+  }
+
+  toJSON(): string {
+    return this.toString();
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `Money(${this.toString()})`;
+  }
+}
+
+/** An amount that a user gave as a cap, a cost or a hold. */
+export function checkAmount(amount: unknown, field: string): Money {
+  const money = Money.from(amount as Amount, field);
+  if (money.picos < 0n) throw invalidArgument(field, "0 or more", String(money));
+  return money;
+}
+
+/** Unknown adds nothing, and two unknowns stay unknown. */
+export function addKnown(a: Money | null, b: Money | null): Money | null {
+  return a === null ? b : b === null ? a : a.add(b);
+}

@@ -17,6 +17,8 @@ export interface PricingInput {
   readonly region: string | null;
   /** A copy, without cost. */
   readonly usage: RequestUsage;
+  /** Where the response took several passes, they make up the tokens of `usage`. Some may be another model's. */
+  readonly passes?: readonly ModelPass[] | null;
 }
 
 export interface PriceQuote {
@@ -24,6 +26,8 @@ export interface PriceQuote {
   readonly source?: "custom" | "catalog";
   readonly pricingRevision?: string;
   readonly ruleId?: string | null;
+  /** What `costUsd` leaves out, if it is not the whole cost. */
+  readonly reason?: string | null;
 }
 
 /** Decides what a call cost. Returning null declines. */

@@ -1,0 +1,140 @@
+import { divideHalfEven } from "../usage/decimal.ts";
+import { Money } from "../usage/money.ts";
+import type { UsageCounts } from "../usage/usage.ts";
+import { quoted } from "./names.ts";
+import { noRuleReason, type Schedule, STANDARD_TIERS, TIER_NAME } from "./schedule.ts";
+import { GRAINS_PER_PICO, type Scope, type Tariff } from "./tariff.ts";
+import type { PriceKey } from "./units.ts";
+
+/** One step of the arithmetic: `quantity` × `rate` ÷ `per`. */
+export interface PriceLine {
+  readonly priceKey: PriceKey;
+  /** The counter or detail that it is for, less what other lines take out of it. */
+  readonly unit: string;
+  readonly quantity: number;
+  /** Dollars for `per` units, with any cliff and premium. Null where there is no price. */
+  readonly rate: string | null;
+  readonly per: number;
+  /** Rounded for display. The cost is rounded once, from the exact sum. */
+  readonly amount: Money | null;
+}
+
+/** How a call was served, in the provider's spelling. */
+export interface Service {
+  readonly serviceTier?: string | null;
+  readonly speed?: string | null;
+  readonly region?: string | null;
+}
+
+const NO_PREMIUM = new Set(["global", "not_available"]);
+
+/** The exact sum of a call's charges, and what is missing from it. */
+export class Bill {
+  ruleId: string | null = null;
+  /** The first thing that had no price, or what made pricing fail. */
+  reason: string | null = null;
+  #failed = false;
+  #steps = 0n;
+  #stepsPerPico = 1n;
+  #priced = false;
+  readonly #tier: string | null;
+  readonly #speed: string | null;
+  readonly #region: string | null;
+  readonly #at: number | undefined;
+  readonly #lines: PriceLine[] | undefined;
+
+  /** The arithmetic is appended to `lines`, if given. */
+  constructor({ serviceTier, speed, region }: Service, at: number | undefined, lines?: PriceLine[]) {
+    this.#tier = serviceTier == null ? null : this.#name(serviceTier, "service tier");
+    this.#speed = speed == null ? null : this.#name(speed, "speed");
+    this.#region = region ? region.toLowerCase() : null;
+    this.#at = at;
+    this.#lines = lines;
+  }
+
+  /** It is declined if nothing that was used has a price. */
+  get status(): "applied" | "declined" | "failed" {
+    return this.#failed ? "failed" : this.reason !== null && !this.#priced ? "declined" : "applied";
+  }
+
+  get cost(): Money | null {
+    if (this.status !== "applied") return null;
+    const divisor = this.#stepsPerPico;
+    return Money.fromPicos(divisor === 1n ? this.#steps : divideHalfEven(this.#steps, divisor));
+  }
+
+  omit(reason: string): void {
+    this.reason ??= reason;
+  }
+
+  charge(schedule: Schedule, usage: UsageCounts, scope: Scope): void {
+    if (this.#failed) return;
+    const rule = schedule.ruleFor(this.#tier, this.#speed, this.#at);
+    if (rule === undefined) return this.omit(noRuleReason(schedule, this.#tier, this.#speed));
+    const tariff = rule.tariff(this.#region === null ? undefined : this.#premium(schedule, this.#region));
+    const quantities = tariff.quantities(usage, scope);
+    if (typeof quantities === "string") return this.#fail(quantities);
+    const inputTokens = usage.inputTokens ?? 0;
+    const { ruleId, maxInputTokens = Infinity } = rule.rule;
+    if (scope !== "fees" && inputTokens > maxInputTokens) {
+      return this.omit(`${schedule.key} has no ${ruleId} price above ${maxInputTokens} input tokens`);
+    }
+    this.ruleId ??= ruleId;
+    this.#add(schedule, tariff, quantities, inputTokens);
+  }
+
+  #add(schedule: Schedule, tariff: Tariff, quantities: readonly number[], inputTokens: number): void {
+    const { rates, prices } = tariff.bandFor(inputTokens);
+    let steps = 0n;
+    for (let line = 0; line < quantities.length; line++) {
+      let quantity = quantities[line]!;
+      if (quantity === 0) continue;
+      const unit = tariff.lines[line]!;
+      if (quantity < 0) return this.#fail(`the parts of ${unit.count} add up to more than the whole`);
+      let amount: bigint | undefined;
+      if (line < rates.length) {
+        quantity = Math.max(quantity, tariff.minimums[line]!);
+        amount = BigInt(quantity) * rates[line]!;
+        steps += amount;
+        this.#priced = true;
+      } else {
+        this.omit(`${schedule.key} has no price for ${unit.count}`);
+      }
+      this.#lines?.push({
+        priceKey: unit.key,
+        unit: unit.count,
+        quantity,
+        rate: prices[line] ?? null,
+        per: unit.per,
+        amount: amount === undefined ? null : Money.fromPicos(divideHalfEven(amount, tariff.stepsPerPico)),
+      });
+    }
+    if (this.#steps === 0n) {
+      this.#steps = steps;
+      this.#stepsPerPico = tariff.stepsPerPico;
+    } else {
+      this.#steps = this.#steps * (GRAINS_PER_PICO / this.#stepsPerPico) + steps * tariff.step;
+      this.#stepsPerPico = GRAINS_PER_PICO;
+    }
+  }
+
+  #premium(schedule: Schedule, region: string): string | undefined {
+    const premium = schedule.premiums.get(region);
+    if (premium === undefined && schedule.premiums.size > 0 && !NO_PREMIUM.has(region)) {
+      this.omit(`${schedule.key} has no premium on record for the region ${quoted(region)}`);
+    }
+    return premium;
+  }
+
+  #name(spelling: string, what: string): string {
+    if (STANDARD_TIERS.has(spelling)) return spelling;
+    const name = spelling.toLowerCase();
+    if (!TIER_NAME.test(name)) this.#fail(`${quoted(spelling)} is not a valid ${what}`);
+    return name;
+  }
+
+  #fail(reason: string): void {
+    this.#failed = true;
+    this.reason = reason;
+  }
+}

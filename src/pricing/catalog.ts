@@ -1,0 +1,202 @@
+import { BoundedMap } from "../usage/bounded-map.ts";
+import { keyOf, type ModelPricingEntry, type PricingCatalogJson, type PricingUpdates } from "./entry.ts";
+import { checkPricingEntries } from "./entry-check.ts";
+import { bareName, dateSpellings, MAX_NAME_LENGTH, undatedName } from "./names.ts";
+import type { ProviderTable } from "./provider-table.ts";
+import { canonicalProvider } from "./providers.ts";
+import { digest, revisionOf } from "./revision.ts";
+import { Schedule } from "./schedule.ts";
+import { nearestEntries, searchEntries } from "./search.ts";
+
+/** An immutable set of prices. Iterating it gives every entry. */
+export interface PricingCatalog extends Iterable<ModelPricingEntry> {
+  /** A hash of its prices and their sources. */
+  readonly revision: string;
+  readonly size: number;
+  /** The entry with exactly this `provider:model`. */
+  get(key: string): ModelPricingEntry | undefined;
+  /** The entry that prices a model, which may be an alias, a dated name or `provider:model`. */
+  find(model: string, provider?: string | null): ModelPricingEntry | undefined;
+  /** The entries whose key has every word of `text`, the closest first. */
+  search(text: string): ModelPricingEntry[];
+  /** The keys of up to five entries with a name like `model`. */
+  suggest(model: string, provider?: string | null): string[];
+  /** A catalog in which `updates` replace or add entries. */
+  withPrices(updates: PricingUpdates): PricingCatalog;
+  toJSON(): PricingCatalogJson;
+}
+
+const MAX_CACHED_PROVIDERS = 128;
+const MAX_CACHED_NAMES = 2048;
+
+export class Catalog implements PricingCatalog {
+  readonly revision: string;
+  /** The published prices, by provider. */
+  readonly tables: ReadonlyMap<string, ProviderTable>;
+  /** The user's own entries, by key in lower case. */
+  readonly #custom: ReadonlyMap<string, ModelPricingEntry>;
+  readonly #customProviders: ReadonlySet<string>;
+  readonly #schedules = new Map<string, Schedule>();
+  readonly #lookups = new BoundedMap<string | null, BoundedMap<string, Schedule | null>>(
+    MAX_CACHED_PROVIDERS,
+  );
+
+  constructor(
+    revision: string,
+    tables: ReadonlyMap<string, ProviderTable>,
+    custom: readonly ModelPricingEntry[] = [],
+  ) {
+    this.revision = revision;
+    this.tables = tables;
+    this.#custom = new Map(custom.map((entry) => [keyOf(entry).toLowerCase(), entry]));
+    this.#customProviders = new Set(custom.map(({ provider }) => provider));
+    Object.freeze(this);
+  }
+
+  get size(): number {
+    return [...this].length;
+  }
+
+  *[Symbol.iterator](): Iterator<ModelPricingEntry> {
+    for (const table of this.tables.values()) {
+      yield* table.all().filter((entry) => !this.#custom.has(keyOf(entry).toLowerCase()));
+    }
+    yield* this.#custom.values();
+  }
+
+  get(key: string): ModelPricingEntry | undefined {
+    const [provider, model] = splitKey(key);
+    if (provider === null) return undefined;
+    return this.#own(provider, model) ?? this.tables.get(provider)?.get(model);
+  }
+
+  find(model: string, provider: string | null = null): ModelPricingEntry | undefined {
+    return this.scheduleFor(provider, model)?.entry;
+  }
+
+  search(text: string): ModelPricingEntry[] {
+    return searchEntries(this, text);
+  }
+
+  suggest(model: string, provider: string | null = null): string[] {
+    return nearestEntries(this, ...this.#identify(provider, model.slice(0, MAX_NAME_LENGTH))).map(keyOf);
+  }
+
+  withPrices(updates: PricingUpdates): Catalog {
+    return this.withEntries(checkPricingEntries(updates, "pricingUpdates"));
+  }
+
+  withEntries(entries: readonly ModelPricingEntry[]): Catalog {
+    if (entries.length === 0) return this;
+    const revision = digest([this.revision, revisionOf(entries)]);
+    return new Catalog(revision, this.tables, [...this.#custom.values(), ...entries]);
+  }
+
+  toJSON(): PricingCatalogJson {
+    const entries = Object.fromEntries(Array.from(this, (entry) => [keyOf(entry), entry]));
+    return { revision: this.revision, entries };
+  }
+
+  scheduleFor(provider: string | null, model: string): Schedule | null {
+    const names =
+      this.#lookups.get(provider) ?? this.#lookups.set(provider, new BoundedMap(MAX_CACHED_NAMES));
+    const known = names.get(model);
+    if (known !== undefined) return known;
+    return model.length > MAX_NAME_LENGTH ? null : names.set(model, this.#resolve(provider, model));
+  }
+
+  /**
+   * The model that answered sets the price, unless the user has priced the name that the request used
+   * (a deployment, say) and nothing shows that another model took its place.
+   */
+  scheduleForCall(provider: string | null, model: string | null, selected: string | null): Schedule | null {
+    const served = model === null ? null : this.scheduleFor(provider, model);
+    if (selected === null || selected === model) return served;
+    if (model === null) return this.scheduleFor(provider, selected);
+    const asked = this.#custom.size > 0 ? this.scheduleFor(provider, selected) : null;
+    if (asked?.source !== "custom" || asked === served) return served;
+    const [askedListing, servedListing] = [selected, model].map((name) =>
+      this.#published(...this.#identify(provider, name)),
+    );
+    return !askedListing || !servedListing || askedListing === servedListing ? asked : served;
+  }
+
+  /** The canonical provider, if one is named, and the model in lower case. */
+  #identify(given: string | null, model: string): [provider: string | null, name: string] {
+    const provider = given === null ? null : canonicalProvider(given);
+    const whole = model.trim().toLowerCase();
+    const [prefix, name] = splitKey(whole);
+    if (prefix === null) return [provider, whole];
+    const isProvider = provider === null && (this.tables.has(prefix) || this.#customProviders.has(prefix));
+    return isProvider || prefix === provider ? [prefix, name] : [provider, whole];
+  }
+
+  #resolve(given: string | null, model: string): Schedule | null {
+    const [provider, name] = this.#identify(given, model);
+    const published = this.#published(provider, name);
+    const own = this.#custom.size > 0 ? this.#override(provider, name, published) : undefined;
+    const entry = own ?? published;
+    if (entry === undefined) return null;
+    const resold =
+      provider !== null && this.#tableOf(provider)?.rules.fallbacks.includes(entry.provider) === true;
+    const id = `${resold}:${keyOf(entry)}`;
+    if (!this.#schedules.has(id))
+      this.#schedules.set(id, new Schedule(entry, own ? "custom" : "catalog", resold));
+    return this.#schedules.get(id)!;
+  }
+
+  #override(
+    provider: string | null,
+    name: string,
+    published: ModelPricingEntry | undefined,
+  ): ModelPricingEntry | undefined {
+    const bare = bareName(name);
+    const undated = undatedName(bare);
+    // A snapshot that is listed apart from its family has a price of its own.
+    const isSnapshot = published === undefined || published === this.#published(provider, undated);
+    const names = [name, bare, ...(isSnapshot ? [undated] : []), ...(published ? [published.model] : [])];
+    const providers =
+      provider === null && !published ? [...this.#customProviders] : [provider, published?.provider];
+    for (const owner of providers) {
+      for (const candidate of names) {
+        const entry = owner ? this.#own(owner, candidate) : undefined;
+        if (entry) return entry;
+      }
+    }
+    return undefined;
+  }
+
+  #own(provider: string, model: string): ModelPricingEntry | undefined {
+    return this.#custom.get(keyOf({ provider, model }).toLowerCase());
+  }
+
+  #published(provider: string | null, name: string): ModelPricingEntry | undefined {
+    const bare = bareName(name);
+    const tables = provider === null ? this.#makersOf(bare) : this.#sellersAt(provider);
+    for (const spelling of dateSpellings(bare)) {
+      for (const table of tables) {
+        const entry = table.match(spelling);
+        if (entry !== undefined) return entry ?? undefined;
+      }
+    }
+    return undefined;
+  }
+
+  #makersOf(name: string): ProviderTable[] {
+    return [...this.tables.values()].filter((table) => table.makes(name));
+  }
+
+  #sellersAt(provider: string): ProviderTable[] {
+    const table = this.#tableOf(provider);
+    return table ? [table, ...table.rules.fallbacks.flatMap((id) => this.tables.get(id) ?? [])] : [];
+  }
+
+  #tableOf(provider: string): ProviderTable | undefined {
+    return this.tables.get(provider) ?? [...this.tables.values()].find((table) => table.isNamed(provider));
+  }
+}
+
+function splitKey(key: string): [provider: string | null, model: string] {
+  const colon = key.indexOf(":");
+  return colon < 0 ? [null, key] : [canonicalProvider(key.slice(0, colon)), key.slice(colon + 1)];
+}

@@ -1,0 +1,90 @@
+import { deepFreeze, type ModelPricingEntry } from "./entry.ts";
+import { alternativesOf, compileMatch, type Matcher, type MatchRule } from "./match.ts";
+
+/** A model as the price data lists it. One without an entry is known to exist, at an unknown price. */
+export interface Listing {
+  readonly model: string;
+  readonly match: MatchRule | null;
+  readonly entry: ModelPricingEntry | null;
+}
+
+export interface ProviderRules {
+  readonly id: string;
+  /** The other names of the provider. */
+  readonly providerMatch: MatchRule | null;
+  /** The models that are its own, for a caller who names no provider. */
+  readonly modelMatch: MatchRule | null;
+  /** The makers whose models it resells at their prices. */
+  readonly fallbacks: readonly string[];
+}
+
+type Layers = readonly (readonly Listing[])[];
+
+/** Finds the listed model for a name: by an alias, else by the first open-ended rule. */
+function indexLayer(listings: readonly Listing[]): (name: string) => string | undefined {
+  const aliases = new Map<string, string>();
+  const open: [Matcher, string][] = [];
+  for (const { model, match } of listings) {
+    for (const rule of match ? alternativesOf(match) : []) {
+      if (!("equals" in rule)) open.push([compileMatch(rule), model]);
+      else if (!aliases.has(rule.equals.toLowerCase())) aliases.set(rule.equals.toLowerCase(), model);
+    }
+  }
+  return (name) => aliases.get(name) ?? open.find(([matches]) => matches(name))?.[1];
+}
+
+/** One provider's models, read on first use. An earlier layer, such as a download, beats a later one. */
+export class ProviderTable {
+  readonly rules: ProviderRules;
+  readonly #load: () => Layers;
+  #layers: Layers | undefined;
+  #entries: Map<string, ModelPricingEntry> | undefined;
+  #indexes: ReturnType<typeof indexLayer>[] | undefined;
+  #isNamed: Matcher | undefined;
+  #makes: Matcher | undefined;
+
+  constructor(rules: ProviderRules, load: () => Layers) {
+    this.rules = rules;
+    this.#load = load;
+  }
+
+  get layers(): Layers {
+    return (this.#layers ??= this.#load());
+  }
+
+  isNamed(provider: string): boolean {
+    return (this.#isNamed ??= compileMatch(this.rules.providerMatch ?? { or: [] }))(provider);
+  }
+
+  makes(name: string): boolean {
+    return (this.#makes ??= compileMatch(this.rules.modelMatch ?? { or: [] }))(name);
+  }
+
+  all(): ModelPricingEntry[] {
+    return [...this.#byName().values()].map(deepFreeze);
+  }
+
+  get(model: string): ModelPricingEntry | undefined {
+    return deepFreeze(this.#byName().get(model.toLowerCase()));
+  }
+
+  /** Null if `name` is a listed model that has no price, and undefined if it is not listed. */
+  match(name: string): ModelPricingEntry | null | undefined {
+    const exact = this.get(name);
+    if (exact) return exact;
+    for (const modelOf of (this.#indexes ??= this.layers.map(indexLayer))) {
+      const model = modelOf(name);
+      if (model !== undefined) return this.get(model) ?? null;
+    }
+    return undefined;
+  }
+
+  #byName(): Map<string, ModelPricingEntry> {
+    return (this.#entries ??= new Map(
+      this.layers
+        .toReversed()
+        .flat()
+        .flatMap(({ model, entry }) => (entry ? [[model.toLowerCase(), entry] as const] : [])),
+    ));
+  }
+}

@@ -1,0 +1,11 @@
+import { createHash } from "node:crypto";
+import { keyOf, type ModelPricingEntry } from "./entry.ts";
+
+export function digest(content: unknown): string {
+  return createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 16);
+}
+
+/** The same for the same entries in any order. */
+export function revisionOf(entries: Iterable<ModelPricingEntry>): string {
+  return digest([...entries].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)));
+}

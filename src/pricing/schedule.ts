@@ -1,0 +1,144 @@
+import {
+  keyOf,
+  type ModelPriceRule,
+  type ModelPricingEntry,
+  type PriceConstraint,
+  WEEKDAYS,
+} from "./entry.ts";
+import { Tariff } from "./tariff.ts";
+
+export const TIER_NAME = /^[a-z][a-z0-9_-]{0,63}$/;
+
+/** How providers say "standard", or that they name no tier. */
+export const STANDARD_TIERS: ReadonlySet<string> = new Set([
+  "default",
+  "standard",
+  "standard_only",
+  "on_demand",
+  "unspecified",
+  "service_tier_unspecified",
+  "traffic_type_unspecified",
+]);
+
+/** No provider serves these unless the request asks. */
+const TIERS_ON_REQUEST = /^(batch|ultrafast|optimized|fast)$|_(fast|optimized)$/;
+
+const DAY_MS = 86_400_000;
+const EPOCH_WEEKDAY = 4;
+
+function timeOfDay(time: string): number {
+  return Date.parse(`1970-01-01T${time.replace("Z", "")}Z`);
+}
+
+/** Null for a constraint that always holds. */
+export function compileConstraint(constraint: PriceConstraint): ((at: number) => boolean) | null {
+  const { startDate, endDate, startTime, endTime, weekdays } = constraint;
+  if (!startDate && !endDate && !startTime && !weekdays) return null;
+  const from = startDate ? Date.parse(startDate) : -Infinity;
+  const to = endDate ? Date.parse(endDate) + DAY_MS : Infinity;
+  if (!startTime && !weekdays) return (at) => at >= from && at < to;
+  const opens = startTime ? timeOfDay(startTime) : 0;
+  const closes = endTime ? timeOfDay(endTime) : DAY_MS;
+  return (at) => {
+    const day = Math.floor(at / DAY_MS);
+    const time = at - day * DAY_MS;
+    const inWindow = opens <= closes ? time >= opens && time < closes : time >= opens || time < closes;
+    const onDay = weekdays?.includes(WEEKDAYS.at((day + EPOCH_WEEKDAY) % 7)!) ?? true;
+    return at >= from && at < to && inWindow && onDay;
+  };
+}
+
+export class ScheduledRule {
+  readonly rule: ModelPriceRule;
+  readonly holdsAt: ((at: number) => boolean) | null;
+  #plain: Tariff | undefined;
+  #withPremium: Map<string, Tariff> | undefined;
+
+  constructor(rule: ModelPriceRule) {
+    this.rule = rule;
+    this.holdsAt = compileConstraint(rule.constraint);
+  }
+
+  tariff(premium: string | undefined): Tariff {
+    if (premium === undefined) return (this.#plain ??= new Tariff(this.rule, "1"));
+    const tariffs = (this.#withPremium ??= new Map<string, Tariff>());
+    if (!tariffs.has(premium)) tariffs.set(premium, new Tariff(this.rule, premium));
+    return tariffs.get(premium)!;
+  }
+}
+
+function firstInForce(
+  rules: readonly ScheduledRule[] = [],
+  at: number | undefined,
+): ScheduledRule | undefined {
+  for (let index = 0; index < rules.length; index++) {
+    const rule = rules[index]!;
+    if (rule.holdsAt === null || rule.holdsAt((at ??= Date.now()))) return rule;
+  }
+  return undefined;
+}
+
+/** An entry, compiled: it picks the rule for a tier and a time. */
+export class Schedule {
+  readonly entry: ModelPricingEntry;
+  readonly key: string;
+  readonly source: "custom" | "catalog";
+  readonly premiums: ReadonlyMap<string, string>;
+  /** Each list has the last rule first. */
+  readonly #standard: ScheduledRule[] = [];
+  readonly #tiered = new Map<string, ScheduledRule[]>();
+
+  /** A reseller has the maker's standard prices but not its tiers. */
+  constructor(entry: ModelPricingEntry, source: "custom" | "catalog", resold = false) {
+    this.entry = entry;
+    this.key = keyOf(entry);
+    this.source = source;
+    this.premiums = new Map(Object.entries(entry.regionPremiums ?? {}));
+    for (const rule of entry.rules) {
+      if (rule.serviceTier === undefined) {
+        this.#standard.unshift(new ScheduledRule(rule));
+      } else if (!resold) {
+        const tier = this.#tierName(rule.serviceTier);
+        this.#tiered.set(tier, [new ScheduledRule(rule), ...(this.#tiered.get(tier) ?? [])]);
+      }
+    }
+  }
+
+  get rules(): ScheduledRule[] {
+    return [this.#standard, ...this.#tiered.values()].flat();
+  }
+
+  /** The priced tiers that the provider can serve without being asked. */
+  get unaskedTiers(): string[] {
+    return [...this.#tiered.keys()].filter((tier) => !TIERS_ON_REQUEST.test(tier));
+  }
+
+  /** `tier` and `speed` are in lower case. Without `at`, the clock is read only if a rule depends on it. */
+  ruleFor(tier: string | null, speed: string | null, at: number | undefined): ScheduledRule | undefined {
+    if (speed !== null && speed !== "standard") {
+      const name = tier === null || this.#isStandard(tier) ? speed : `${tier}_${speed}`;
+      return firstInForce(this.#tiered.get(this.#tierName(name)), at);
+    }
+    if (tier === null) return firstInForce(this.#standard, at);
+    const named = firstInForce(this.#tiered.get(this.#tierName(tier)), at);
+    return named ?? (this.#isStandard(tier) ? firstInForce(this.#standard, at) : undefined);
+  }
+
+  /** `auto` only echoes the request, so it leaves the price open where it may have meant priority. */
+  #isStandard(tier: string): boolean {
+    return tier === "auto" ? !this.#tiered.has("priority") : STANDARD_TIERS.has(tier);
+  }
+
+  #tierName(tier: string): string {
+    const { provider } = this.entry;
+    return tier === "fast" && (provider === "openai" || provider === "azure") ? "priority" : tier;
+  }
+}
+
+export function noRuleReason(schedule: Schedule, tier: string | null, speed: string | null): string {
+  const parts = [
+    tier !== null && !STANDARD_TIERS.has(tier) && `the service tier "${tier}"`,
+    speed !== null && speed !== "standard" && `the speed "${speed}"`,
+  ];
+  return `${schedule.key} has no price for ${parts.filter(Boolean).join(" at ")}`;
+}

@@ -1,0 +1,41 @@
+import { keyOf, type ModelPricingEntry } from "./entry.ts";
+import { bareName, undatedName } from "./names.ts";
+
+const MAX_SUGGESTIONS = 5;
+const MIN_LIKENESS = 0.5;
+
+/** Resellers list a maker's model under a longer name, so the shorter key is the likelier one. */
+function byKeyLength(a: ModelPricingEntry, b: ModelPricingEntry): number {
+  return a.model.length - b.model.length || keyOf(a).length - keyOf(b).length;
+}
+
+export function searchEntries(entries: Iterable<ModelPricingEntry>, text: string): ModelPricingEntry[] {
+  const words = [...new Set(text.toLowerCase().match(/\S+/g))];
+  if (words.length === 0) return [...entries];
+  return [...entries]
+    .filter((entry) => words.every((word) => keyOf(entry).toLowerCase().includes(word)))
+    .sort(byKeyLength);
+}
+
+function letterPairs(name: string): Set<string> {
+  const letters = `^${name.toLowerCase().replace(/[^a-z\d]/g, "")}$`;
+  return new Set(Array.from({ length: letters.length - 1 }, (_, index) => letters.slice(index, index + 2)));
+}
+
+/** Ranks by the share of letter pairs in common, which forgives typing slips and reordered words. */
+export function nearestEntries(
+  entries: Iterable<ModelPricingEntry>,
+  provider: string | null,
+  name: string,
+): ModelPricingEntry[] {
+  const wanted = letterPairs(undatedName(bareName(name)));
+  return Array.from(entries, (entry) => {
+    const pairs = letterPairs(entry.model);
+    const likeness = (2 * [...pairs].filter((pair) => wanted.has(pair)).length) / (pairs.size + wanted.size);
+    return { entry, likeness, score: likeness + (entry.provider === provider ? 0.25 : 0) };
+  })
+    .filter(({ likeness }) => likeness >= MIN_LIKENESS)
+    .sort((a, b) => b.score - a.score || byKeyLength(a.entry, b.entry))
+    .slice(0, MAX_SUGGESTIONS)
+    .map(({ entry }) => entry);
+}

@@ -1,4 +1,5 @@
-import { MAX_NAME_LENGTH } from "./names.ts";
+import type { MatchRule } from "./match.ts";
+import { MAX_NAME_LENGTH, quoted } from "./names.ts";
 
 const TOKEN = /\\.|\[(?:\\.|[^\]\\])*\]|\((?:\?(?:[:=!]|<[=!]))?|(?:[*+?]|\{\d+(?:,\d*)?\})\??|./gs;
 const REPEAT = /^(?:([*+])|\?|\{(\d+)(,(\d*))?\})/;
@@ -7,8 +8,7 @@ const REPEAT = /^(?:([*+])|\?|\{(\d+)(,(\d*))?\})/;
  * An upper bound on the steps that a backtracking engine takes to try `pattern` on a model's name.
  * It is infinite for what has no simple bound: a repeated group, or a back-reference.
  */
-export function patternCost(pattern: string): number {
-  if (pattern.length > MAX_NAME_LENGTH) return Infinity;
+function patternCost(pattern: string): number {
   // The ways through a group: those of its finished alternatives, and of the one being read.
   let group = { finished: 0, current: 1 };
   const enclosing: (typeof group)[] = [];
@@ -32,4 +32,28 @@ export function patternCost(pattern: string): number {
   }
   const starts = pattern.startsWith("^") && group.finished === 0 ? 1 : MAX_NAME_LENGTH;
   return starts * (group.finished + group.current) * MAX_NAME_LENGTH;
+}
+
+const MAX_STEPS_PER_PATTERN = 4_000_000;
+const MAX_STEPS_PER_FILE = 40_000_000;
+
+/** Keeps the match rules of one downloaded file from ever making a look-up slow. */
+export class MatchAllowance {
+  #left = MAX_STEPS_PER_FILE;
+
+  /** Throws for a rule that is malformed or could take too long. */
+  spend(rule: MatchRule): void {
+    const steps = stepsOf(rule);
+    if (steps > this.#left) throw new Error("the file's match rules together could take too long");
+    this.#left -= steps;
+  }
+}
+
+function stepsOf(rule: MatchRule): number {
+  const parts = "or" in rule ? rule.or : "and" in rule ? rule.and : null;
+  if (parts) return parts.reduce((sum, part) => sum + stepsOf(part), 1);
+  if (!("regex" in rule)) return MAX_NAME_LENGTH;
+  const steps = patternCost(new RegExp(rule.regex).source);
+  if (steps > MAX_STEPS_PER_PATTERN) throw new Error(`the pattern ${quoted(rule.regex)} could take too long`);
+  return steps;
 }

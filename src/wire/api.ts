@@ -1,0 +1,64 @@
+import type { CountRequest, Observation, RequestBound } from "./contract.ts";
+import type { Host } from "./hosts.ts";
+import type { Json } from "./json.ts";
+import type { StreamRules } from "./stream/tap.ts";
+
+/** What is known of a call when its response is read. A stored response comes without a request. */
+export interface Source {
+  readonly host: Host;
+  readonly modelId: string | null;
+  readonly request: Json;
+}
+
+export interface Call extends Source {
+  readonly url: URL;
+  /** The size of the request's body. */
+  readonly bytes: number;
+  /** `name` is in lower case. */
+  header(name: string): string | null;
+}
+
+/** What the messages of a request show, gathered as they are walked. */
+export interface Findings {
+  hiddenInput: boolean;
+  cacheWrite: RequestBound["cacheWrite"];
+}
+
+export type FieldPath = readonly string[];
+
+/** How a request lays out its conversation. */
+export interface Dialogue {
+  /** The field that holds the turns. */
+  readonly turns: string;
+  /** Other fields that can hold media or cache markers. */
+  readonly preamble: readonly string[];
+  /** Fields that bring in input which the provider has stored. */
+  readonly stored: readonly string[];
+  inspect(content: unknown, found: Findings): void;
+}
+
+/** One API: how to read its responses and bound its requests. No method throws, whatever the JSON is. */
+export interface Api {
+  /** The provider to assume on an unknown host. */
+  readonly owner: string;
+  /** Whether a request to this API's path on an unknown host is a model call. By default, if it names a model. */
+  accepts?(request: Json): boolean;
+  /** The API that the body is written in, on a route that carries several. */
+  dialect?(source: Source): Api;
+  read(body: Json, seen: Observation, source: Source): void;
+  /** Runs before any body is read. */
+  readHeaders?(headers: Headers, seen: Observation, source: Source): void;
+  stream?(seen: Observation, source: Source, hidesUsage: boolean): StreamRules;
+  /** Whether a successful answer is media, with nothing to read in it. */
+  readonly answersWithMedia?: boolean;
+  readonly dialogue?: Dialogue;
+  /** The field that names the response which a request continues. */
+  readonly continues?: string;
+  /** The fields that cap output, as this request and host spell them. Absent where there is no such field. */
+  capFields?(call: Call): readonly FieldPath[];
+  /** How the request's bound differs from that of plain text. Null if nothing bounds it. */
+  bound(call: Call, found: Findings): Partial<RequestBound> | null;
+  /** Whether a stream must be asked for its usage, and can be. */
+  asksForUsage?(call: Call): boolean;
+  countRequest?(call: Call): CountRequest | null;
+}

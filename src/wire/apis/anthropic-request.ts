@@ -1,0 +1,51 @@
+import type { Call, Findings } from "../api.ts";
+import { capAbove, countAt, modelsOf, serverPasses } from "../bounds.ts";
+import { noteCacheMarker } from "../content.ts";
+import type { CountRequest, RequestBound } from "../contract.ts";
+import { labelOf, listOf, objectOf, objectsOf, pick } from "../json.ts";
+
+// The caller runs these, but Anthropic writes their definitions.
+const PREDEFINED_CLIENT_TOOL = /^(?:bash|text_editor|computer|memory|browser)_/;
+
+export function messagesBound(call: Call, found: Findings): Partial<RequestBound> {
+  const { request, host } = call;
+  const tools = objectsOf(request.tools);
+  for (const tool of tools) noteCacheMarker(tool.cache_control, found);
+  const predefined = tools.flatMap(({ type }) => (typeof type === "string" && type !== "custom" ? type : []));
+  const fallbacks = objectsOf(request.fallbacks);
+  const compacts = objectsOf(objectOf(request.context_management).edits).some(({ type }) =>
+    labelOf(type)?.startsWith("compact"),
+  );
+  const takesPasses =
+    predefined.some((type) => !PREDEFINED_CLIENT_TOOL.test(type)) ||
+    listOf(request.mcp_servers).length > 0 ||
+    compacts ||
+    (request.compaction ?? request.fallbacks) != null;
+  const otherModels = [...tools, ...fallbacks].map(({ model }) => model);
+  // A workspace can have a region of its own as its default.
+  const openRegion = host.provider === "anthropic" ? null : "global";
+  return {
+    models: modelsOf(call, otherModels),
+    speed: [request, ...fallbacks].some(({ speed }) => speed === "fast") ? "fast" : null,
+    region: labelOf(request.inference_geo) ?? openRegion,
+    hiddenInput: predefined.length > 0,
+    lowestCap: capAbove(objectOf(request.thinking).budget_tokens),
+    ...serverPasses(takesPasses),
+  };
+}
+
+const COUNTED_FIELDS = [
+  ...["anthropic_version", "messages", "system", "tools", "tool_choice", "thinking", "cache_control"],
+  ...["output_config", "output_format", "mcp_servers", "context_management", "compaction", "speed"],
+];
+
+export function messagesCount(call: Call): CountRequest | null {
+  const { request, url, host, modelId } = call;
+  if (request.thread != null) return null;
+  const body = { model: modelId, ...pick(request, COUNTED_FIELDS) };
+  if (/Predict$/.test(url.pathname)) {
+    return countAt(call, url.pathname.replace(/[^/]+$/, "count-tokens:rawPredict"), body, "input_tokens");
+  }
+  if (host.provider !== "anthropic" && host.provider !== "azure") return null;
+  return countAt(call, url.pathname.replace(/\/?$/, "/count_tokens"), body, "input_tokens");
+}

@@ -1,0 +1,98 @@
+import { isObject } from "../../usage/arguments.ts";
+import type { Api, Source } from "../api.ts";
+import { serverPasses } from "../bounds.ts";
+import { inspectBlocks } from "../content.ts";
+import type { Observation } from "../contract.ts";
+import { CountReader } from "../counts.ts";
+import { type Json, objectOf, objectsOf } from "../json.ts";
+import { identify, noteTier } from "../observation.ts";
+import type { StreamRules } from "../stream/tap.ts";
+import { answersInMedia } from "./gemini-request.ts";
+import { billedSearches, googleCounts } from "./gemini-usage.ts";
+
+function readUsage(usage: unknown, seen: Observation, { modelId }: Source, final: boolean): void {
+  if (!isObject(usage)) return;
+  const read = new CountReader();
+  const hosted = { web_searches: 0, hosted_tool_calls: 0 };
+  for (const { type, count } of objectsOf(usage.grounding_tool_count)) {
+    hosted[type === "google_search" ? "web_searches" : "hosted_tool_calls"] += read.optional(count);
+  }
+  hosted.web_searches = billedSearches(hosted.web_searches, seen.model ?? modelId);
+  const reported = {
+    prompt: usage.total_input_tokens,
+    cached: usage.total_cached_tokens,
+    toolPrompt: usage.total_tool_use_tokens,
+    answer: usage.total_output_tokens,
+    thoughts: usage.total_thought_tokens,
+    promptModalities: usage.input_tokens_by_modality,
+    cachedModalities: usage.cached_tokens_by_modality,
+    toolModalities: usage.tool_use_tokens_by_modality,
+    answerModalities: usage.output_tokens_by_modality,
+  };
+  read.report(seen, googleCounts(reported, read, hosted), final);
+}
+
+/** A stored interaction lists earlier turns too, whose calls have their results after them. */
+function openCalls(steps: unknown): number {
+  const all = objectsOf(steps);
+  const answered = all.findLastIndex(({ type }) => type === "function_result" || type === "user_input");
+  return all.slice(answered + 1).filter(({ type }) => type === "function_call").length;
+}
+
+function readInteraction(interaction: Json, seen: Observation, source: Source): void {
+  const { status } = interaction;
+  identify(seen, interaction.model ?? interaction.agent, interaction.id, interaction.created);
+  noteTier(seen, interaction.service_tier);
+  seen.suspended = status === "queued" || status === "in_progress";
+  seen.failed ||= status === "failed";
+  seen.truncated = status === "incomplete";
+  seen.toolCalls ||= openCalls(interaction.steps ?? interaction.outputs);
+  readUsage(interaction.usage, seen, source, !seen.suspended);
+}
+
+const MARKERS = /"(?:interaction|usage|function_call|error)"/g;
+
+function stream(seen: Observation, source: Source): StreamRules {
+  return {
+    markers: MARKERS,
+    read(event) {
+      const type = event.event_type;
+      const terminal = type === "interaction.completed" || type === "interaction.complete";
+      if (isObject(event.interaction)) readInteraction(event.interaction, seen, source);
+      else readUsage(event.usage, seen, source, false);
+      seen.suspended &&= !terminal && (source.request.background ?? source.modelId === null) === true;
+      seen.final &&= terminal;
+      if (type === "step.start") seen.toolCalls += openCalls([event.step]);
+      seen.failed ||= type === "error";
+      return terminal ? "terminal" : type === "error" ? "last" : undefined;
+    },
+  };
+}
+
+export const geminiInteractions: Api = {
+  owner: "google",
+  accepts: ({ model, agent, input }) =>
+    typeof model === "string" || (typeof agent === "string" && input != null),
+  readHeaders: (headers, seen) => noteTier(seen, headers.get("x-gemini-service-tier")),
+  read: readInteraction,
+  stream,
+  dialogue: {
+    turns: "input",
+    preamble: [],
+    stored: ["previous_interaction_id", "cached_content", "continuation_token"],
+    inspect: inspectBlocks,
+  },
+  continues: "previous_interaction_id",
+  capFields: () => [["generation_config", "max_output_tokens"]],
+  bound({ request, modelId }) {
+    // An agent chooses its own models and works for as long as it likes.
+    if (modelId === null) return null;
+    const formats = [request.response_format].flat().map((format) => objectOf(format).type);
+    return {
+      mediaOutput:
+        answersInMedia(modelId, request.response_modalities) ||
+        formats.some((type) => type === "image" || type === "audio" || type === "video"),
+      ...serverPasses(objectsOf(request.tools).some(({ type }) => type !== "function")),
+    };
+  },
+};

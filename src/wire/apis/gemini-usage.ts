@@ -1,0 +1,50 @@
+import type { CountReader, Details, Reported } from "../counts.ts";
+import { labelOf, objectsOf } from "../json.ts";
+
+/** Google's counts as they are sent: each total, and its list by modality. */
+interface GoogleUsage {
+  readonly prompt: unknown;
+  readonly cached?: unknown;
+  readonly toolPrompt?: unknown;
+  readonly answer?: unknown;
+  readonly thoughts?: unknown;
+  readonly promptModalities: unknown;
+  readonly cachedModalities?: unknown;
+  readonly toolModalities?: unknown;
+  readonly answerModalities?: unknown;
+}
+
+/** Google counts tools' prompts apart from the prompt, and thoughts apart from the answer. It omits zeros. */
+export function googleCounts(usage: GoogleUsage, read: CountReader, hosted: Details = {}): Reported {
+  const tokens = (list: unknown, name: string) =>
+    objectsOf(list)
+      .filter(({ modality }) => labelOf(modality)?.toUpperCase() === name)
+      .reduce((sum, entry) => sum + read.optional(entry.tokenCount ?? entry.tokens), 0);
+  const input = (name: string) => tokens(usage.promptModalities, name) + tokens(usage.toolModalities, name);
+  const cached = (name: string) => tokens(usage.cachedModalities, name);
+  const thoughts = read.optional(usage.thoughts);
+  return {
+    inputTokens: read.required(usage.prompt) + read.optional(usage.toolPrompt),
+    outputTokens: read.optional(usage.answer) + thoughts,
+    cacheReadTokens: read.optional(usage.cached),
+    inputAudioTokens: input("AUDIO"),
+    cacheAudioReadTokens: cached("AUDIO"),
+    outputAudioTokens: tokens(usage.answerModalities, "AUDIO"),
+    details: {
+      // A document's pages are billed as images.
+      input_image_tokens: input("IMAGE") + input("DOCUMENT"),
+      input_video_tokens: input("VIDEO"),
+      cache_image_read_tokens: cached("IMAGE") + cached("DOCUMENT"),
+      cache_video_read_tokens: cached("VIDEO"),
+      output_image_tokens: tokens(usage.answerModalities, "IMAGE"),
+      output_video_tokens: tokens(usage.answerModalities, "VIDEO"),
+      output_reasoning_tokens: thoughts,
+      ...hosted,
+    },
+  };
+}
+
+/** From Gemini 3 each query is billed; before that, each grounded prompt. */
+export function billedSearches(queries: number, model: string | null): number {
+  return /gemini-[12]\b/.test(model ?? "") ? Math.min(queries, 1) : queries;
+}

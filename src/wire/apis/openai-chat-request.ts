@@ -1,0 +1,102 @@
+import type { Call, FieldPath, Findings } from "../api.ts";
+import { capAbove, choicesOf, modelsOf } from "../bounds.ts";
+import { noteCacheMarker } from "../content.ts";
+import type { RequestBound } from "../contract.ts";
+import { countOf, listOf, objectOf, objectsOf } from "../json.ts";
+import { openaiCacheWrite } from "./openai-usage.ts";
+
+const OPENAI_MODEL = /^(?:openai[/-]|ft:)?(?:gpt-(?!oss)|chatgpt|o\d)/i;
+const OTHER_MODEL_ON_AZURE = /stral|deepseek|llama|phi-|grok|cohere|kimi/i;
+const FIRST_AZURE_VERSION_WITH_NEW_FIELDS = "2024-09";
+
+/** OpenAI's search models bill one search for each call, and do not report it. */
+export function searchesUnasked(model: string | null): boolean {
+  return model !== null && /^gpt-.*-search-(?:preview|api)/.test(model);
+}
+
+/** Azure rejects the newer fields on older API versions, with its own data sources and for others' models. */
+function isStrictAzure({ host, url, request, modelId }: Call): boolean {
+  if (host.provider !== "azure" && !url.pathname.includes("/openai/deployments/")) return false;
+  const version = url.searchParams.get("api-version") ?? "preview";
+  return (
+    version < FIRST_AZURE_VERSION_WITH_NEW_FIELDS ||
+    request.data_sources != null ||
+    url.pathname.startsWith("/models/") ||
+    OTHER_MODEL_ON_AZURE.test(modelId ?? "")
+  );
+}
+
+export function asksForUsage(call: Call): boolean {
+  const { request, host, url } = call;
+  if (request.stream !== true || objectOf(request.stream_options).include_usage === true) return false;
+  return host.acceptsStreamOptions === true && !isStrictAzure(call) && !url.pathname.includes("/mistralai/");
+}
+
+export function chatCapFields(call: Call): FieldPath[] {
+  const { request, host, modelId } = call;
+  if (host.ignoresMaxCompletionTokens) return [["max_tokens"]];
+  const used = ["max_completion_tokens", "max_tokens"].filter((field) => request[field] != null);
+  if (used.length > 0) return used.map((field) => [field]);
+  // Predicted outputs do not support a cap.
+  if (request.prediction != null) return [];
+  if (isStrictAzure(call)) return [["max_tokens"]];
+  const isOpenAi = host.provider === "azure" || OPENAI_MODEL.test(modelId ?? "");
+  return [[host.capField ?? (isOpenAi ? "max_completion_tokens" : "max_tokens")]];
+}
+
+/** What a request through OpenRouter can add: other models, searches, and its upstreams' minimums. */
+export function routedBound(call: Call): { models: string[]; searches: boolean; lowestCap: number } {
+  const { request, host, modelId } = call;
+  const reasoning = objectOf(request.reasoning);
+  // An effort becomes a thinking budget of at least 1,024 tokens for Claude.
+  const effortBudget =
+    (request.reasoning ?? request.reasoning_effort) != null && modelId?.includes("claude") ? 1024 : 0;
+  const budget = reasoning.max_tokens ?? objectOf(request.thinking).budget_tokens ?? effortBudget;
+  return {
+    models: modelsOf(call, listOf(request.models)),
+    searches: listOf(request.plugins).length > 0 || /:online$|^perplexity\//.test(modelId ?? ""),
+    lowestCap: Math.max(capAbove(budget), host.provider === "openrouter" ? 16 : 1),
+  };
+}
+
+const SEARCH_FIELDS = [
+  "web_search_options",
+  "search_parameters",
+  "data_sources",
+  "compound_custom",
+  "agent_id",
+];
+
+export function chatBound(call: Call, found: Findings): Partial<RequestBound> {
+  const { request, host, modelId } = call;
+  const { models, searches, lowestCap } = routedBound(call);
+  const tools = objectsOf(request.tools);
+  for (const tool of tools) noteCacheMarker(tool.cache_control, found);
+  const runsTools =
+    searches ||
+    host.alwaysSearches === true ||
+    searchesUnasked(modelId) ||
+    /^(?:groq\/)?compound/.test(modelId ?? "") ||
+    SEARCH_FIELDS.some((field) => request[field] != null) ||
+    tools.some(({ type = "function" }) => type !== "function" && type !== "custom");
+  const reasonsApart = host.reasonsApart === true || models.some((model) => /^(?:x-ai\/)?grok/.test(model));
+  return {
+    models,
+    lowestCap,
+    cacheWrite: openaiCacheWrite(request, found),
+    choices: choicesOf(request.n),
+    mediaOutput: listOf(request.modalities).some((modality) => modality !== "text") || request.audio != null,
+    unboundedInput: runsTools,
+    unboundedOutput: runsTools || reasonsApart || request.prediction != null,
+  };
+}
+
+const DEFAULT_COMPLETION_TOKENS = 16;
+
+export function completionsBound({ request, host }: Call): Partial<RequestBound> {
+  const prompts = listOf(request.prompt).filter((prompt) => typeof prompt !== "number").length || 1;
+  const choices = prompts * Math.max(choicesOf(request.n), choicesOf(request.best_of));
+  const hasDefaultCap = !host.assumed && (host.provider === "openai" || host.provider === "azure");
+  const defaultCap = hasDefaultCap && request.max_tokens === undefined ? DEFAULT_COMPLETION_TOKENS : null;
+  return { choices, outputCap: countOf(request.max_tokens) ?? defaultCap };
+}

@@ -1,0 +1,137 @@
+import { isObject } from "../../usage/arguments.ts";
+import type { Api, Source } from "../api.ts";
+import { inspectBlocks } from "../content.ts";
+import type { Observation } from "../contract.ts";
+import { CountReader, type Details, increment, nested } from "../counts.ts";
+import { type Json, labelOf, listOf, objectOf, objectsOf } from "../json.ts";
+import { identify, noteTier } from "../observation.ts";
+import type { StreamRules, Verdict } from "../stream/tap.ts";
+import {
+  asksForUsage,
+  chatBound,
+  chatCapFields,
+  completionsBound,
+  searchesUnasked,
+} from "./openai-chat-request.ts";
+import { openaiCounts, reportedCost } from "./openai-usage.ts";
+
+// Of a tool call's chunks, only the first has a name.
+const MARKERS = /"(?:usage|finish_reason|name|error|executed_tools)"(?!: ?(?:null|""))|\[DONE\]/g;
+const MAX_TRACKED_CALLS = 4096;
+
+/** Reads a whole completion, or the chunks of one. */
+class ChatReader implements StreamRules {
+  readonly markers = MARKERS;
+  readonly #seen: Observation;
+  readonly #source: Source;
+  readonly #hidesUsage: boolean;
+  /** The id last seen at each position of a tool call. */
+  readonly #calls = new Map<string, unknown>();
+  readonly #hostedTools: Details = {};
+  #stopped = false;
+  #usageIsSound = false;
+
+  constructor(seen: Observation, source: Source, hidesUsage: boolean) {
+    this.#seen = seen;
+    this.#source = source;
+    this.#hidesUsage = hidesUsage;
+  }
+
+  read(chunk: Json): Verdict {
+    const seen = this.#seen;
+    identify(seen, chunk.model, chunk.id, chunk.created);
+    const choices = objectsOf(chunk.choices);
+    for (const choice of choices) this.#readChoice(choice);
+    const groq = objectOf(chunk.x_groq);
+    const usage = chunk.usage ?? groq.usage;
+    noteTier(seen, chunk.service_tier ?? objectOf(usage).service_tier);
+    if (isObject(usage)) {
+      this.#readUsage(usage, objectOf(chunk.usage_breakdown ?? groq.usage_breakdown));
+      // Some hosts send a running total with every chunk.
+      seen.final &&= this.#stopped || choices.length === 0;
+    }
+    if (chunk.error || groq.error) {
+      seen.failed = true;
+      return "last";
+    }
+    if (choices.length > 0) return "more";
+    return this.#hidesUsage && isObject(usage) ? "drop" : undefined;
+  }
+
+  done(): Verdict {
+    this.#seen.final = this.#usageIsSound;
+    return "terminal";
+  }
+
+  whole(): boolean {
+    return this.#stopped && this.#seen.final;
+  }
+
+  #readChoice(choice: Json): void {
+    const seen = this.#seen;
+    const reason = choice.finish_reason;
+    if (reason) this.#stopped = true;
+    if (reason === "length") seen.truncated = true;
+    if (reason === "error") seen.failed = true;
+    const message = objectOf(choice.delta ?? choice.message);
+    if (objectOf(message.function_call).name) seen.toolCalls++;
+    for (const call of objectsOf(message.tool_calls)) {
+      if (choice.delta == null || this.#opensCall(choice, call)) seen.toolCalls++;
+    }
+    // Groq streams each of its tools twice, the second time with its output.
+    for (const tool of objectsOf(message.executed_tools)) {
+      if (choice.delta != null && tool.output == null) continue;
+      increment(this.#hostedTools, tool.type === "search" ? "web_searches" : "hosted_tool_calls");
+    }
+  }
+
+  /** Some hosts repeat a call's name in every chunk, and some give all calls the same index. */
+  #opensCall(choice: Json, call: Json): boolean {
+    if (!objectOf(call.function ?? call.custom).name) return false;
+    if (typeof call.index !== "number") return true;
+    const position = `${typeof choice.index === "number" ? choice.index : 0}:${call.index}`;
+    const id = labelOf(call.id);
+    if (this.#calls.has(position) && (id === null || id === this.#calls.get(position))) return false;
+    if (this.#calls.size < MAX_TRACKED_CALLS) this.#calls.set(position, id);
+    return true;
+  }
+
+  #readUsage(usage: Json, breakdown: Json): void {
+    const seen = this.#seen;
+    const { host, modelId } = this.#source;
+    const read = new CountReader();
+    const counts = openaiCounts(usage, host, read);
+    Object.assign(counts.details, this.#hostedTools);
+    if (searchesUnasked(seen.model ?? modelId)) counts.details.web_searches ||= 1;
+    const passes = objectsOf(breakdown.models).map((pass) => ({
+      model: labelOf(pass.model),
+      usage: nested(openaiCounts(objectOf(pass.usage), host, read)),
+    }));
+    read.report(seen, counts, true);
+    this.#usageIsSound = seen.final;
+    if (passes.length > 0 && seen.final) seen.passes = passes;
+    seen.providerCost = reportedCost(usage, host) ?? seen.providerCost;
+  }
+}
+
+export const openaiChat: Api = {
+  owner: "openai",
+  accepts: (request) => typeof request.model === "string" || listOf(request.messages).length > 0,
+  read(body, seen, source) {
+    const reader = new ChatReader(seen, source, false);
+    reader.read(body);
+    reader.done();
+  },
+  stream: (seen, source, hidesUsage) => new ChatReader(seen, source, hidesUsage),
+  dialogue: { turns: "messages", preamble: [], stored: [], inspect: inspectBlocks },
+  capFields: chatCapFields,
+  bound: chatBound,
+  asksForUsage,
+};
+
+export const openaiCompletions: Api = {
+  ...openaiChat,
+  dialogue: undefined,
+  capFields: () => [["max_tokens"]],
+  bound: completionsBound,
+};

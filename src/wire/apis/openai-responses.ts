@@ -1,0 +1,166 @@
+import { isObject } from "../../usage/arguments.ts";
+import type { DetailName } from "../../usage/details.ts";
+import type { Api, Call, Findings, Source } from "../api.ts";
+import { countAt } from "../bounds.ts";
+import { inspectBlocks } from "../content.ts";
+import type { Observation, RequestBound } from "../contract.ts";
+import { CountReader, type Details, increment } from "../counts.ts";
+import { type Json, listOf, objectOf, objectsOf, pick } from "../json.ts";
+import { identify, noteTier } from "../observation.ts";
+import type { StreamRules } from "../stream/tap.ts";
+import { routedBound } from "./openai-chat-request.ts";
+import { openaiCacheWrite, openaiCounts, reportedCost } from "./openai-usage.ts";
+
+/** What the items of a response asked of the caller, and what the provider ran itself. */
+interface Work {
+  toolCalls: number;
+  readonly hosted: Details;
+}
+
+const CLIENT_CALL = /^(?:function|custom_tool|computer|local_shell|shell|apply_patch)_call$/;
+const FREE_CALL = /^(?:mcp|tool_search|clock|video_metadata|video_read)_call$/;
+const HOSTED_CALLS = new Map<string, DetailName>([
+  ["web_search_call", "web_searches"],
+  ["x_search_call", "social_searches"],
+  ["file_search_call", "storage_searches"],
+  ["code_interpreter_call", "code_executions"],
+  ["image_generation_call", "image_generations"],
+]);
+
+function isContainer(environment: unknown): boolean {
+  const { type } = objectOf(environment);
+  return typeof type === "string" && type !== "local";
+}
+
+function noteItem(item: Json, work: Work): void {
+  const { type } = item;
+  if (typeof type !== "string" || !type.endsWith("_call")) return;
+  if (isContainer(item.environment)) increment(work.hosted, "code_executions");
+  else if (CLIENT_CALL.test(type) || item.execution === "client") work.toolCalls++;
+  else if (!FREE_CALL.test(type) && item.status !== "failed") {
+    // Opening a page, or finding text in one, is no search.
+    const { type: action = "search" } = objectOf(item.action);
+    if (type !== "web_search_call" || action === "search") {
+      increment(work.hosted, HOSTED_CALLS.get(type) ?? "hosted_tool_calls");
+    }
+  }
+}
+
+function workOf(items: unknown): Work {
+  const work: Work = { toolCalls: 0, hosted: {} };
+  for (const item of objectsOf(items)) noteItem(item, work);
+  return work;
+}
+
+function readResponse(response: Json, seen: Observation, { host }: Source, work: Work): void {
+  const { status, usage } = response;
+  const running = status === "queued" || status === "in_progress";
+  identify(seen, response.model, response.id, response.created_at);
+  // Until its end, a response may only echo the tier that was asked for.
+  if (!running) noteTier(seen, response.service_tier);
+  seen.suspended = running;
+  seen.failed ||= status === "failed" || Boolean(response.error);
+  seen.truncated = objectOf(response.incomplete_details).reason === "max_output_tokens";
+  seen.toolCalls = work.toolCalls;
+  if (!isObject(usage)) return;
+  const read = new CountReader();
+  const counts = openaiCounts(usage, host, read);
+  const { details } = counts;
+  if (usage.server_side_tool_usage_details == null) Object.assign(details, work.hosted);
+  const searches = objectOf(objectOf(response.tool_usage).web_search).num_requests;
+  if (searches != null) details.web_searches = read.required(searches);
+  read.report(seen, counts, !running);
+  seen.providerCost = reportedCost(usage, host);
+}
+
+const MARKERS = /"(?:response\.(?:completed|incomplete|failed|cancelled|done|output_item\.done)|error)"/g;
+const TERMINAL = /^response\.(?:completed|incomplete|failed|cancelled|done)$/;
+
+function stream(seen: Observation, source: Source): StreamRules {
+  const streamed = workOf([]);
+  return {
+    markers: MARKERS,
+    read({ type, item, response, error }) {
+      if (type === "response.output_item.done") {
+        noteItem(objectOf(item), streamed);
+        seen.toolCalls = streamed.toolCalls;
+      } else if (isObject(response)) {
+        const terminal = typeof type === "string" && TERMINAL.test(type);
+        // Some hosts do not repeat the items in the terminal event.
+        const work = listOf(response.output).length > 0 ? workOf(response.output) : streamed;
+        readResponse(response, seen, source, work);
+        seen.suspended &&= !terminal && (response.background ?? source.request.background) === true;
+        seen.final &&= terminal;
+        if (terminal) return "terminal";
+      } else if (type === "error" || error) {
+        seen.failed = true;
+        return "last";
+      }
+      return undefined;
+    },
+    done: () => "last",
+  };
+}
+
+const CLIENT_TOOL = /^(?:function|custom|namespace|computer\w*|local_shell|shell|apply_patch)$/;
+const LOWEST_CAP = 16;
+
+function runsOnServer({ type, environment, execution }: Json): boolean {
+  return (
+    execution !== "client" &&
+    (typeof type !== "string" || !CLIENT_TOOL.test(type) || isContainer(environment))
+  );
+}
+
+function bound(call: Call, found: Findings): Partial<RequestBound> {
+  const { request, host } = call;
+  const { models, searches, lowestCap } = routedBound(call);
+  const tools = objectsOf(request.tools);
+  const takesPasses =
+    searches ||
+    tools.some(runsOnServer) ||
+    objectOf(request.reasoning).mode === "pro" ||
+    listOf(request.context_management).length > 0 ||
+    // A stored prompt can bring tools of its own.
+    request.prompt != null;
+  return {
+    models,
+    lowestCap: Math.max(lowestCap, LOWEST_CAP),
+    cacheWrite: openaiCacheWrite(request, found),
+    unboundedInput: takesPasses,
+    unboundedOutput: takesPasses || host.reasonsApart === true,
+  };
+}
+
+const COUNTED_FIELDS = [
+  ...["model", "input", "instructions", "conversation", "previous_response_id", "personality"],
+  ...["tools", "tool_choice", "parallel_tool_calls", "reasoning", "text", "truncation", "access_programs"],
+];
+
+export const openaiResponses: Api = {
+  owner: "openai",
+  accepts: ({ model, prompt }) => typeof model === "string" || typeof objectOf(prompt).id === "string",
+  read: (body, seen, source) => readResponse(body, seen, source, workOf(body.output)),
+  stream,
+  dialogue: {
+    turns: "input",
+    preamble: [],
+    stored: ["previous_response_id", "conversation", "prompt"],
+    inspect: inspectBlocks,
+  },
+  continues: "previous_response_id",
+  capFields: () => [["max_output_tokens"]],
+  bound,
+  countRequest(call) {
+    if (call.host.provider !== "openai" || call.request.prompt != null) return null;
+    const path = call.url.pathname.replace(/(?:\/compact)?\/?$/, "/input_tokens");
+    return countAt(call, path, pick(call.request, COUNTED_FIELDS), "input_tokens");
+  },
+};
+
+/** Its output repeats the conversation's items, which are not new work. It takes no cap. */
+export const openaiCompact: Api = {
+  ...openaiResponses,
+  read: (body, seen, source) => readResponse(body, seen, source, workOf([])),
+  capFields: undefined,
+};

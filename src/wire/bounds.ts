@@ -1,0 +1,73 @@
+import type { Api, Call } from "./api.ts";
+import { inspectRequest } from "./content.ts";
+import type { CountRequest, RequestBound } from "./contract.ts";
+import { countOf, type Json, labelOf, objectOf, valueAt } from "./json.ts";
+
+// Hosts add a hidden prompt of their own, above all to describe tools.
+const PREAMBLE_TOKENS = 2048;
+
+/** The bound of a plain text request, with what its API knows laid over it. */
+export function boundOf(api: Api, call: Call, editable: boolean): RequestBound | null {
+  const found = inspectRequest(call.request, api.dialogue);
+  const own = api.bound(call, found);
+  if (own === null) return null;
+  const capFields = api.capFields?.(call) ?? [];
+  const caps = capFields.map((path) => countOf(valueAt(call.request, path)));
+  const outputCap = caps.length === 0 || caps.includes(null) ? null : Math.max(...(caps as number[]));
+  const hiddenInput = found.hiddenInput || own.hiddenInput === true;
+  return {
+    models: call.modelId === null ? [] : [call.modelId],
+    serviceTiers: requestedTiers(call.request.service_tier),
+    speed: null,
+    region: call.host.region ?? "global",
+    cacheWrite: found.cacheWrite,
+    mediaInput: hiddenInput,
+    mediaOutput: false,
+    details: null,
+    inputTokens: call.bytes + PREAMBLE_TOKENS,
+    outputCap,
+    choices: 1,
+    unboundedInput: false,
+    unboundedOutput: false,
+    ...own,
+    hiddenInput,
+    lowestCap: editable && capFields.length > 0 ? Math.min(own.lowestCap ?? 1, outputCap ?? Infinity) : null,
+  };
+}
+
+export function requestedTiers(value: unknown): readonly string[] | null {
+  const tier = labelOf(value);
+  if (tier === null || /^(?:auto|(?:\w+_)?unspecified)$/i.test(tier)) return null;
+  return /^(?:default|standard|standard_only|on_demand)$/i.test(tier) ? [] : [tier];
+}
+
+/** The request's own model, then the others that may serve it. */
+export function modelsOf({ modelId }: Call, others: readonly unknown[]): string[] {
+  return [...new Set([modelId, ...others].flatMap((model) => labelOf(model) ?? []))];
+}
+
+/** A cap must leave room above a thinking budget. */
+export function capAbove(thinkingBudget: unknown): number {
+  return (countOf(thinkingBudget) ?? 0) + 1;
+}
+
+export function choicesOf(count: unknown): number {
+  return countOf(count) || 1;
+}
+
+/** Whether the provider may take passes of its own, each with more input and output. */
+export function serverPasses(possible: boolean): Partial<RequestBound> {
+  return { unboundedInput: possible, unboundedOutput: possible };
+}
+
+/** For embeddings: no output and no hidden prompt. A token written as a number takes at least a byte. */
+export function inputOnly(call: Call): Partial<RequestBound> {
+  return { inputTokens: call.bytes, outputCap: 0, serviceTiers: [] };
+}
+
+export function countAt(call: Call, pathname: string, body: Json, field: string): CountRequest {
+  const url = new URL(call.url);
+  url.pathname = pathname;
+  url.searchParams.delete("alt");
+  return { url: url.href, body: JSON.stringify(body), read: (answer) => countOf(objectOf(answer)[field]) };
+}

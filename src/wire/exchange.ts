@@ -1,0 +1,171 @@
+import type { Api, Call } from "./api.ts";
+import { boundOf } from "./bounds.ts";
+import { conversationOf } from "./content.ts";
+import type {
+  Conversation,
+  CountRequest,
+  Exchange,
+  Observation,
+  RequestBound,
+  StreamTap,
+} from "./contract.ts";
+import type { Host } from "./hosts.ts";
+import { countOf, type Json, labelOf, NOTHING, objectOf, parseJson, textOf, valueAt } from "./json.ts";
+import { blankObservation } from "./observation.ts";
+import { setField } from "./splice.ts";
+import { awsEventStream, type Framing, jsonArray, jsonLines, serverSentEvents } from "./stream/framing.ts";
+import { EventTap } from "./stream/tap.ts";
+
+/** What a URL says of the requests that are sent to it. */
+export interface Target {
+  /** Null for a route that we cannot read. */
+  readonly api: Api | null;
+  readonly url: URL;
+  readonly host: Host;
+  /** The model or deployment in the path. */
+  readonly model: string | null;
+  readonly polls: string | null;
+}
+
+type RequestHeaders = Headers | Readonly<Record<string, string>>;
+
+export class HttpExchange implements Exchange, Call {
+  readonly provider: string | null;
+  readonly providerAssumed: boolean;
+  readonly modelId: string | null;
+  readonly polls: string | null;
+  readonly continuationOf: string | null;
+  readonly stopsOnDisconnect: boolean;
+  readonly url: URL;
+  readonly host: Host;
+  /** The parsed body, or a form's fields. */
+  readonly request: Json;
+  readonly #api: Api | null;
+  /** The API that the request is written in. Null if we cannot read it. */
+  readonly #dialect: Api | null;
+  readonly #text: string | null;
+  readonly #headers: RequestHeaders;
+  #bound: RequestBound | null | undefined;
+  #bytes: number | undefined;
+
+  constructor(
+    { api, url, host, model, polls }: Target,
+    body: string | FormData | null,
+    headers: RequestHeaders,
+  ) {
+    this.#text = typeof body === "string" ? body : null;
+    this.request =
+      typeof body === "string" ? objectOf(parseJson(body)) : body ? Object.fromEntries(body) : NOTHING;
+    this.url = url;
+    this.host = host;
+    this.provider = host.provider;
+    this.providerAssumed = host.assumed;
+    this.modelId = model ?? labelOf(this.request.model);
+    this.polls = polls;
+    this.continuationOf = api?.continues ? labelOf(this.request[api.continues]) : null;
+    this.stopsOnDisconnect =
+      host.stopsOnDisconnect === true && polls === null && this.request.background !== true;
+    this.#headers = headers;
+    this.#api = api;
+    this.#dialect = this.request === NOTHING ? null : (api?.dialect?.(this) ?? api);
+  }
+
+  get bytes(): number {
+    return (this.#bytes ??= Buffer.byteLength(this.#text ?? JSON.stringify(this.request)));
+  }
+
+  header(name: string): string | null {
+    const headers = this.#headers;
+    if (typeof headers.get === "function") return headers.get(name);
+    const key = Object.keys(headers).find((given) => given.toLowerCase() === name);
+    return key === undefined ? null : String((headers as Json)[key]);
+  }
+
+  bound(): RequestBound | null {
+    return (this.#bound ??= this.#dialect && boundOf(this.#dialect, this, this.#isEditable()));
+  }
+
+  conversation(): Conversation | null {
+    const dialogue = this.#dialect?.dialogue;
+    return dialogue ? unlessTooDeep(() => conversationOf(this.request, dialogue)) : null;
+  }
+
+  countRequest(): CountRequest | null {
+    return this.#isEditable() ? unlessTooDeep(() => this.#dialect?.countRequest?.(this) ?? null) : null;
+  }
+
+  body(outputCap: number | null): string | null {
+    const asksForUsage = this.#asksForUsage();
+    if (!asksForUsage && (outputCap === null || !this.#isEditable())) return null;
+    let text = this.#text!;
+    if (outputCap !== null) {
+      for (const path of this.#dialect?.capFields?.(this) ?? []) {
+        const own = countOf(valueAt(this.request, path)) ?? Infinity;
+        if (outputCap < own) text = setField(text, this.request, path, outputCap);
+      }
+    }
+    if (asksForUsage) text = setField(text, this.request, ["stream_options", "include_usage"], true);
+    return text === this.#text ? null : text;
+  }
+
+  billsError(status: number, body: unknown): boolean {
+    return this.host.billsError?.(status, unlessTooDeep(() => JSON.stringify(body)) ?? "") ?? false;
+  }
+
+  reader(headers: Headers): StreamTap | "whole" | null {
+    const api = this.#api;
+    if (api === null) return null;
+    const framing = api.stream && this.#framing(api, headers.get("content-type")?.toLowerCase() ?? "");
+    if (!framing) return api.answersWithMedia ? null : "whole";
+    const seen = this.#observe(headers);
+    return new EventTap(framing, api.stream!(seen, this, this.#asksForUsage()), seen);
+  }
+
+  read(body: Uint8Array | null, headers: Headers): Observation {
+    const seen = this.#observe(headers);
+    this.#api?.read(body === null ? NOTHING : objectOf(parseJson(textOf(body))), seen, this);
+    return seen;
+  }
+
+  #observe(headers: Headers): Observation {
+    const seen = blankObservation();
+    seen.region = this.host.region;
+    this.#api?.readHeaders?.(headers, seen, this);
+    return seen;
+  }
+
+  #framing(api: Api, contentType: string): Framing | null {
+    if (contentType.includes("text/event-stream")) return serverSentEvents();
+    if (contentType.includes("amazon.eventstream")) return awsEventStream();
+    if (/ndjson|stream\+json/.test(contentType)) return jsonLines();
+    const isJson = contentType.includes("json");
+    // Proxies lose or mislabel the type of a stream.
+    const { pathname, searchParams } = this.url;
+    if (pathname.endsWith(":streamGenerateContent")) {
+      return searchParams.get("alt") === "sse" && !isJson ? serverSentEvents() : jsonArray();
+    }
+    if (isJson || api.answersWithMedia) return null;
+    if (pathname.endsWith("-stream")) return awsEventStream();
+    return this.request.stream === true ? serverSentEvents() : null;
+  }
+
+  /** An AWS signature covers the body and the path. */
+  #isEditable(): boolean {
+    const signed =
+      this.header("authorization")?.startsWith("AWS4-") || this.url.search.includes("X-Amz-Signature");
+    return this.#text !== null && !signed;
+  }
+
+  #asksForUsage(): boolean {
+    return this.#dialect?.asksForUsage?.(this) === true && this.#isEditable();
+  }
+}
+
+/** JSON can be nested more deeply than it can be serialised again. */
+function unlessTooDeep<Result>(serialise: () => Result): Result | null {
+  try {
+    return serialise();
+  } catch {
+    return null;
+  }
+}

@@ -1,3 +1,19 @@
+export type { Remaining } from "./budget/account.ts";
+export type { BudgetAlert } from "./budget/balance.ts";
+export { BudgetExceeded, UsageLimitExceeded } from "./budget/errors.ts";
+export { UsageLimits, type UsageLimitsInit } from "./budget/limits.ts";
+export { createMeter, type Meter } from "./meter/meter.ts";
+export type {
+  MeterOptions,
+  ModelCall,
+  RunOptions,
+  TokenCountRequest,
+  UsageReporter,
+} from "./meter/options.ts";
+export { refusalOf } from "./meter/refusal.ts";
+export type { Run, RunAccounting, RunHold, RunResult, WorkLabels } from "./meter/run.ts";
+export { currentRun } from "./meter/run-handle.ts";
+export type { UsageEvent } from "./meter/usage-events.ts";
 export { type ErrorCode, RunmeterError } from "./usage/errors.ts";
 export { type Amount, Money } from "./usage/money.ts";
 export type { ProviderReceiptInit } from "./usage/receipts.ts";
@@ -6,3 +22,4 @@ export { type RunState, selectUsageSnapshot, UsageSnapshot } from "./usage/snaps
 export { type RunUsageSummary, summarizeUsage } from "./usage/summary.ts";
 export type { Tags } from "./usage/tags.ts";
 export { RequestUsage, RunUsage } from "./usage/usage.ts";
+export { extractUsage } from "./wire/extract.ts";

@@ -1,3 +1,7 @@
+import type { UsageRecord } from "./records.ts";
+import type { RunState } from "./snapshot.ts";
+import type { RunUsageSummary } from "./summary.ts";
+
 export type ErrorCode =
   | "invalid_argument"
   | "usage_limit_exceeded"
@@ -24,6 +28,12 @@ export type ErrorCode =
 export class RunmeterError extends Error {
   override name = "RunmeterError";
   readonly code: ErrorCode;
+  /** This and the next three are set on an error that a run throws. */
+  declare readonly usage?: RunUsageSummary;
+  declare readonly usageRecords?: readonly UsageRecord[];
+  declare readonly state?: RunState;
+  /** Delivers again what the run's ledger or reporter did not take. */
+  declare readonly flush?: () => Promise<void>;
 
   constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
     super(message, options);

@@ -1,0 +1,252 @@
+import type { Refusal } from "../budget/account.ts";
+import type { Balance } from "../budget/balance.ts";
+import { Hold } from "../budget/hold.ts";
+import { type BoundedRequest, RequestDemand } from "../budget/request-demand.ts";
+import type { Pricer } from "../pricing/contract.ts";
+import { newId } from "../usage/ids.ts";
+import type { Money } from "../usage/money.ts";
+import type { Attribution, ModelRecordIdentity, ModelUsageRecord } from "../usage/records.ts";
+import type { Exchange, Observation } from "../wire/contract.ts";
+import type { OpenCall, Page } from "./books.ts";
+import { type Ending, type ResponseSink, standingAfter } from "./ending.ts";
+import { FREE, isoTime, modelRecord, NOT_PRICED, PENDING, valueObservation } from "./model-record.ts";
+import { withinGrace } from "./open-work.ts";
+import { askHost, countAhead } from "./preflight.ts";
+import type { RunNode } from "./run-node.ts";
+import { type Generation, settle } from "./settlement.ts";
+import { endSpan, type Span, startSpan } from "./telemetry.ts";
+
+export interface CallRequest extends BoundedRequest, Pick<Exchange, "providerAssumed" | "continuationOf"> {
+  /** The caller's signal and the run's, as one. */
+  readonly signal: AbortSignal | undefined;
+}
+
+/** One model request on its path: admit, send, observe, price, book, check. The adapter does the sending. */
+export class Call implements Generation, OpenCall, ResponseSink {
+  readonly run: RunNode;
+  readonly recordId = newId("rec");
+  readonly callId: string;
+  readonly hold: Hold;
+  readonly countsToolCalls: boolean;
+  page!: Page;
+  /** What a stream has shown so far. */
+  observation: Observation | null = null;
+  #request: CallRequest;
+  readonly #attribution: Attribution;
+  readonly #isRetry: boolean;
+  #pricer!: Pricer;
+  #demand!: RequestDemand;
+  #identity: ModelRecordIdentity | undefined;
+  #startedAt = 0;
+  #sentAt = 0;
+  #span: Span | undefined;
+
+  /** `earlier` is a former attempt of the same invocation, which the host has already checked. */
+  constructor(
+    run: RunNode,
+    request: CallRequest,
+    attribution: Attribution,
+    countsToolCalls: boolean,
+    earlier?: Call,
+  ) {
+    this.run = run;
+    this.#request = request;
+    this.#attribution = attribution;
+    this.countsToolCalls = countsToolCalls;
+    this.callId = earlier?.callId ?? `call${this.recordId.slice("rec".length)}`;
+    this.#isRetry = earlier !== undefined;
+    this.hold = new Hold(run.account, run.engine.line);
+  }
+
+  /** Resolves with null when the call may be sent, else with its refusal. Rejects if its signal aborts. */
+  async admit(): Promise<Error | null> {
+    const { run } = this;
+    const { engine } = run;
+    run.work.enter();
+    engine.outlast(run.work);
+    try {
+      this.#pricer = run.isReady ? run.pricer! : await run.prepare();
+      this.page = run.books.reserve();
+    } catch (fault) {
+      run.work.leave();
+      return run.refuseUnstored(fault);
+    }
+    const refusal = await this.#take(engine.options.modelCallCheck !== undefined && !this.#isRetry);
+    if (refusal === null) {
+      const { provider, modelId } = this.#request;
+      engine.notify(() => (this.#span = startSpan(provider, modelId)), null);
+    }
+    return refusal;
+  }
+
+  /** Admits the call again as the HTTP request that it has become, which shows more than the adapter above saw. */
+  readmit(request: CallRequest): Promise<Error | null> {
+    this.#request = request;
+    return this.#take(false);
+  }
+
+  get heldPicos(): bigint {
+    return this.hold.amount?.picos ?? 0n;
+  }
+
+  /** The provider rejected the output cap that we chose. True if a lower one is worth another attempt. */
+  learnRejectedCap(outputCap: number): boolean {
+    return this.#demand.learnRejectedCap(outputCap);
+  }
+
+  isOverLimit(observation: Observation): boolean {
+    const isNew = observation.usage !== this.observation?.usage;
+    this.observation = { ...observation };
+    if (!isNew || observation.usage === null || !this.run.account.limitsSize) return false;
+    const { inputTokens = 0, outputTokens = 0 } = observation.usage;
+    const breach = this.run.account.enforce(({ limits, used }) => {
+      limits.checkTokens({
+        inputTokens: used.inputTokens + inputTokens,
+        outputTokens: used.outputTokens + outputTokens,
+      });
+      limits.checkPerRequestInputTokens(inputTokens);
+    });
+    return breach !== null;
+  }
+
+  provisionalRecord(): ModelUsageRecord {
+    return this.#record(null, this.observation);
+  }
+
+  async finish(ending: Ending, observation: Observation | null): Promise<Error | null> {
+    const { run } = this;
+    const record = this.#record(ending, observation);
+    if (observation !== null) this.#demand.learnFrom(observation);
+    const error = settle(this, record, observation);
+    const { delivery } = this.page;
+    if (run.lifetime === "single") delivery?.end(run.engine.now());
+    const delivered = delivery?.send();
+    this.#close();
+    if (this.#span !== undefined) run.engine.notify((span) => endSpan(span, record), this.#span);
+    if (delivered !== undefined) {
+      await (ending === "answered" ? delivered : withinGrace(delivered));
+      this.hold.releaseShared();
+    }
+    run.work.leave();
+    return error;
+  }
+
+  #close(): void {
+    this.page.scope.reserved--;
+    this.run.books.closed(this);
+    this.hold.release();
+  }
+
+  async #take(asksHost: boolean): Promise<Error | null> {
+    const { run } = this;
+    const { engine } = run;
+    const request = this.#request;
+    const { signal } = request;
+    const setting = {
+      pricer: this.#pricer,
+      experience: engine.experience,
+      allowancePicos: engine.allowancePicos,
+    };
+    const demand = (this.#demand = new RequestDemand(request, setting, engine.now()));
+    let refusal: Refusal | null = null;
+    try {
+      if (asksHost && run.stopped() === null)
+        refusal = await askHost(run, request, this.#attribution, this.callId);
+      if (refusal === null && run.account.countsAhead && run.stopped() === null) {
+        refusal = await countAhead(run, request, demand, this.#pricer);
+      }
+      refusal ??= await this.hold.take({ demand, signal, stopped: run.stopped, transact: this.#transact });
+      signal?.throwIfAborted();
+    } catch (fault) {
+      this.#withdraw();
+      signal?.throwIfAborted();
+      return run.refuseUnstored(fault);
+    }
+    if (refusal === null) {
+      this.#sentAt = engine.now();
+      return null;
+    }
+    const error = run.refuse(refusal);
+    this.#withdraw();
+    return error;
+  }
+
+  /** Nothing was sent, so nothing is recorded. */
+  #withdraw(): void {
+    const { delivery } = this.page;
+    this.#close();
+    this.#span?.end();
+    if (this.#identity !== undefined && this.run.engine.ledger !== null) {
+      delivery!.closeNote(this.recordId, "released");
+      void delivery!.send().then(() => this.hold.releaseShared());
+    }
+    this.run.work.leave();
+  }
+
+  readonly #transact = (decide: (shared: readonly Balance[]) => Money | null): Promise<void> | undefined => {
+    const { engine, books } = this.run;
+    const at = engine.now();
+    this.#demand.startAt(at);
+    const open = (shared: readonly Balance[]) => {
+      const hold = decide(shared);
+      if (hold === null) {
+        books.closed(this);
+        return null;
+      }
+      this.#identify(at);
+      books.opened(this);
+      return hold;
+    };
+    if (engine.ledger === null) return void open([]);
+    return engine.ledger.admit({
+      scope: this.page.scope.identity,
+      id: this.recordId,
+      at,
+      decide: (shared) => {
+        const hold = open(shared);
+        if (hold === null) return null;
+        books.markStored();
+        return { hold, record: modelRecord(this.#identity!, this.#request, null, NOT_PRICED, PENDING) };
+      },
+    });
+  };
+
+  #identify(at: number): void {
+    const { scope } = this.page;
+    const { runId, agentInstanceId, parentAgentInstanceId, delegationId } = scope.identity;
+    const { source, toolId, toolCallId } = this.#attribution;
+    this.#startedAt = at;
+    this.#identity = {
+      kind: "model",
+      recordId: this.recordId,
+      runId,
+      agentInstanceId,
+      parentAgentInstanceId,
+      delegationId,
+      source,
+      toolId,
+      toolCallId,
+      responseOrdinal: this.#identity?.responseOrdinal ?? scope.nextOrdinal++,
+      callId: this.callId,
+      modelId: this.#request.modelId,
+      requestStartedAt: isoTime(at),
+    };
+  }
+
+  #record(ending: Ending | null, observation: Observation | null): ModelUsageRecord {
+    const { engine } = this.run;
+    const request = this.#request;
+    const now = engine.now();
+    const call = { provider: request.provider, modelId: request.modelId, startedAt: this.#startedAt };
+    const onFault = ending === null ? undefined : engine.onPricingFault;
+    const valuation =
+      ending === "rejected" ? FREE : valueObservation(this.#pricer, call, observation, now, onFault);
+    const exposure = {
+      hold: this.hold.amount,
+      demand: this.#demand,
+      elapsedMs: Math.max(0, now - this.#sentAt),
+    };
+    const standing = standingAfter(ending, observation, valuation, exposure, now);
+    return modelRecord(this.#identity!, request, observation, valuation, standing);
+  }
+}

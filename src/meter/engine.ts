@@ -1,0 +1,93 @@
+import { Experience } from "../budget/experience.ts";
+import { WaitingLine } from "../budget/waiting-line.ts";
+import { pricerFor } from "../pricing/pricer.ts";
+import { BoundedMap } from "../usage/bounded-map.ts";
+import { messageOf } from "../usage/errors.ts";
+import { checkAmount } from "../usage/money.ts";
+import type { ProviderReceipt } from "../usage/records.ts";
+import type { Router } from "../wire/contract.ts";
+import { createRouter } from "../wire/router.ts";
+import type { Delivery } from "./delivery.ts";
+import type { BookingResult, MeterLedger } from "./ledger-contract.ts";
+import { OpenWork } from "./open-work.ts";
+import { checkMeterOptions, type Fetch, type MeterOptions } from "./options.ts";
+import type { Generation } from "./settlement.ts";
+
+export type WarningName =
+  | "CostNotFoundWarning"
+  | "CostCalculationFailedWarning"
+  | "BudgetOverrunWarning"
+  | "UsageReportFailedWarning"
+  | "CallbackFailedWarning";
+
+/** What all the runs of one meter share. */
+export class Engine {
+  readonly options: MeterOptions;
+  readonly ledger: MeterLedger | null;
+  readonly route: Router;
+  readonly transport: Fetch;
+  readonly now: () => number;
+  readonly line: WaitingLine;
+  readonly allowancePicos: bigint | null;
+  readonly experience = new Experience();
+  readonly work = new OpenWork(null);
+  readonly undelivered = new Set<Delivery>();
+  /** Background responses by provider and id. A ledger finds those that fall out. */
+  readonly suspended = new BoundedMap<string, Generation>(20_000);
+  /** Recent receipts by record id, for a meter without a ledger to ask. */
+  readonly receipts = new BoundedMap<string, ProviderReceipt>(100_000);
+
+  constructor(options: MeterOptions) {
+    checkMeterOptions(options);
+    if (options.pricing !== undefined) pricerFor(options.pricing);
+    this.options = { ...options };
+    this.ledger = options.ledger ?? null;
+    this.route = createRouter(options.providers);
+    // Taken now, so that a program can put the metered fetch in the global one's place.
+    this.transport = options.fetch ?? globalThis.fetch;
+    this.now = options.clock ?? (() => Date.now());
+    this.line = new WaitingLine(options.holdWaitMs ?? 60_000);
+    const allowance = options.unboundedAllowance;
+    this.allowancePicos = allowance === undefined ? null : checkAmount(allowance, "unboundedAllowance").picos;
+  }
+
+  warn(name: WarningName, message: string, cause?: unknown): void {
+    const warning = Object.assign(new Error(message, cause === undefined ? {} : { cause }), { name });
+    const emit = () => process.emitWarning(warning);
+    if (this.options.onWarning === undefined) emit();
+    else callSafely(this.options.onWarning, warning, emit);
+  }
+
+  /** A listener's fault never reaches the call that it was told about. */
+  notify<Value>(listener: ((value: Value) => unknown) | undefined, value: Value): void {
+    if (listener === undefined) return;
+    callSafely(listener, value, (error) =>
+      this.warn("CallbackFailedWarning", `A callback of the meter failed: ${messageOf(error)}`, error),
+    );
+  }
+
+  announce({ alerts }: BookingResult): void {
+    for (const alert of alerts) this.notify(this.options.onBudgetAlert, alert);
+  }
+
+  readonly onPricingFault = (error: unknown): void =>
+    this.warn("CostCalculationFailedWarning", `A call could not be priced: ${messageOf(error)}`, error);
+
+  /** Keeps a serverless host from freezing the process while `work` is open. */
+  outlast(work: OpenWork): void {
+    if (this.options.waitUntil !== undefined) this.notify(this.options.waitUntil, work.idle());
+  }
+}
+
+function callSafely<Value>(
+  listener: (value: Value) => unknown,
+  value: Value,
+  onFault: (error: unknown) => void,
+) {
+  try {
+    const result = listener(value);
+    if (result instanceof Promise) result.catch(onFault);
+  } catch (error) {
+    onFault(error);
+  }
+}

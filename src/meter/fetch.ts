@@ -1,0 +1,144 @@
+import { checkCount } from "../usage/arguments.ts";
+import type { Exchange } from "../wire/contract.ts";
+import { Call, type CallRequest } from "./call.ts";
+import { AGENT_WORK, type Context, currentContext } from "./context.ts";
+import type { ResponseSink } from "./ending.ts";
+import type { Engine } from "./engine.ts";
+import { endingOfFault, receive } from "./incoming.ts";
+import type { Fetch } from "./options.ts";
+import { Outgoing, urlOf } from "./outgoing.ts";
+import { Poll } from "./poll.ts";
+import { refusalResponse } from "./refusal.ts";
+import { asError, eitherSignal, RunNode } from "./run-node.ts";
+
+const CAP_FIELD = /max_?(completion_?|output_?)?tokens/i;
+const COUNT_TIMEOUT_MS = 30_000;
+
+/** The HTTP adapter. Its calls are `bound`'s, else the current run's, else each its own. */
+export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
+  return async (input, init) => {
+    const isRequest = input instanceof Request;
+    const method = init?.method ?? (isRequest ? input.method : "GET");
+    const route = engine.route(method.toUpperCase(), urlOf(input));
+    if (route === null) return engine.transport(input, init);
+
+    const current = currentContext(engine);
+    const context = bound === null || current?.run === bound ? current : undefined;
+    const body = init?.body ?? (isRequest ? input.body : null);
+    const outgoing =
+      typeof body === "string" || body instanceof FormData
+        ? new Outgoing(input, init, body)
+        : body !== null && route.readsBody
+          ? await Outgoing.buffer(input, init)
+          : new Outgoing(input, init, null);
+    const exchange = route.open(outgoing.body, outgoing.headers);
+    if (exchange === null) return outgoing.send(engine.transport, null, outgoing.signal);
+
+    const run = bound ?? context?.run ?? new RunNode(engine, {}, { lifetime: "single", parent: null });
+    const attempt = new HttpCall(run, outgoing, exchange);
+    return exchange.polls === null ? attempt.generate(context) : attempt.poll(exchange.polls);
+  };
+}
+
+class HttpCall implements CallRequest {
+  readonly provider: string | null;
+  readonly providerAssumed: boolean;
+  readonly modelId: string | null;
+  readonly continuationOf: string | null;
+  readonly signal: AbortSignal | undefined;
+  readonly #run: RunNode;
+  readonly #outgoing: Outgoing;
+  readonly #exchange: Exchange;
+
+  constructor(run: RunNode, outgoing: Outgoing, exchange: Exchange) {
+    this.#run = run;
+    this.#outgoing = outgoing;
+    this.#exchange = exchange;
+    this.provider = exchange.provider;
+    this.providerAssumed = exchange.providerAssumed;
+    this.modelId = exchange.modelId;
+    this.continuationOf = exchange.continuationOf;
+    this.signal = eitherSignal(outgoing.signal, run.signal);
+  }
+
+  get host(): string {
+    return /\/\/(?:[^/?#]*@)?([^/?#]*)/.exec(this.#outgoing.url)?.[1] ?? "";
+  }
+
+  bound(): ReturnType<Exchange["bound"]> {
+    return this.#exchange.bound();
+  }
+
+  conversation(): ReturnType<Exchange["conversation"]> {
+    return this.#exchange.conversation();
+  }
+
+  async countInput(): Promise<number | null> {
+    const { engine } = this.#run;
+    const { url, body } = this.#outgoing;
+    const { provider: providerName, modelId, signal } = this;
+    if (typeof body !== "string") return null;
+    const counted = await engine.options.countTokens?.({ url, body, providerName, modelId, signal });
+    if (counted != null) return checkCount(counted, "The result of countTokens");
+    const count = this.#exchange.countRequest();
+    if (count === null) return null;
+    const deadline = eitherSignal(signal, AbortSignal.timeout(COUNT_TIMEOUT_MS));
+    const response = await this.#outgoing.sendBeside(engine.transport, count.url, count.body, deadline);
+    const tokens = count.read(await response.json().catch(() => null));
+    if (response.ok && tokens !== null) return tokens;
+    throw new Error(`the count endpoint answered ${response.status} with no count`);
+  }
+
+  async generate(context: Context | undefined): Promise<Response> {
+    const invocation = context?.invocation;
+    const adopted = invocation?.call;
+    const attribution = context?.attribution ?? AGENT_WORK;
+    const call =
+      adopted ??
+      new Call(this.#run, this, attribution, invocation?.countsToolCalls ?? true, invocation?.metered[0]);
+    if (invocation) {
+      invocation.call = null;
+      invocation.metered.push(call);
+    }
+    try {
+      const refusal = await (adopted ? call.readmit(this) : call.admit());
+      if (refusal !== null) return refusalResponse(refusal);
+    } catch (reason) {
+      // An SDK would retry a throw that its own signal did not cause.
+      if (this.#outgoing.signal?.aborted) throw reason;
+      return refusalResponse(asError(reason));
+    }
+    const { outputCap } = call.hold;
+    const response = await this.#send(call, this.#exchange.body(outputCap));
+    if (outputCap === null || (response.status !== 400 && response.status !== 422)) return response;
+    const isOurFault = CAP_FIELD.test(await response.clone().text()) && call.learnRejectedCap(outputCap);
+    return isOurFault ? this.generate(context) : response;
+  }
+
+  async poll(responseId: string): Promise<Response> {
+    const run = this.#run;
+    let poll: Poll | null;
+    try {
+      poll = await Poll.find(run, this.provider, responseId);
+    } catch (fault) {
+      return refusalResponse(run.refuseUnstored(fault));
+    }
+    return poll === null
+      ? this.#outgoing.send(run.engine.transport, null, this.signal)
+      : this.#send(poll, null);
+  }
+
+  async #send(sink: ResponseSink, body: string | null): Promise<Response> {
+    const { transport, options } = this.#run.engine;
+    const exchange = this.#exchange;
+    let response: Response;
+    try {
+      response = await this.#outgoing.send(transport, body, this.signal);
+    } catch (fault) {
+      const onLeaving = "cancelled";
+      await sink.finish(endingOfFault(fault, this.signal, onLeaving), null);
+      throw fault;
+    }
+    return receive(response, exchange, sink, this.signal, options.streamIdleMs ?? 60_000);
+  }
+}

@@ -1,0 +1,86 @@
+import { isObject } from "../usage/arguments.ts";
+import type { Exchange } from "../wire/contract.ts";
+import type { Ending, ResponseSink } from "./ending.ts";
+import { refusalResponse } from "./refusal.ts";
+import { type BodyReader, Relay } from "./relay.ts";
+
+/** Above the largest batch of embeddings. A larger body reaches the caller unread. */
+const MAX_READ_BYTES = 256 * 1024 * 1024;
+
+const NEVER_CONNECTED =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_INVALID_URL|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT|^UNABLE_TO_VERIFY/;
+
+/** How a call ends when its fetch throws. */
+export function endingOfFault(fault: unknown, signal: AbortSignal | undefined, onLeaving: Ending): Ending {
+  if (signal?.aborted) return onLeaving;
+  for (let cause = fault, depth = 0; isObject(cause) && depth < 4; depth++) {
+    if (cause.syscall === "connect" || NEVER_CONNECTED.test(String(cause.code))) return "unreachable";
+    cause = cause.cause ?? (cause instanceof AggregateError ? cause.errors[0] : undefined);
+  }
+  return "broken";
+}
+
+function withBody(response: Response, body: Uint8Array | ReadableStream<Uint8Array>): Response {
+  const copy = new Response(body, response);
+  return Object.defineProperties(copy, {
+    url: { value: response.url },
+    redirected: { value: response.redirected },
+  });
+}
+
+/** The whole body, or the chunks that were read before it broke or grew too large. */
+async function readWhole(reader: BodyReader): Promise<Uint8Array | Uint8Array[]> {
+  const chunks: Uint8Array[] = [];
+  try {
+    for (let size = 0; size <= MAX_READ_BYTES; ) {
+      const { done, value } = await reader.read();
+      if (done) return chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks, size);
+      chunks.push(value);
+      size += value.length;
+    }
+  } catch {
+    // The caller meets the same fault, after these chunks, when the relay reads on.
+  }
+  return chunks;
+}
+
+function parseError(body: Uint8Array | null): unknown {
+  try {
+    return body && JSON.parse(new TextDecoder().decode(body));
+  } catch {
+    return null;
+  }
+}
+
+/** Reads a response's usage for `sink`, and returns what the caller gets. */
+export async function receive(
+  response: Response,
+  exchange: Exchange,
+  sink: ResponseSink,
+  signal: AbortSignal | undefined,
+  idleMs: number,
+): Promise<Response> {
+  const { ok, status, headers, body } = response;
+  const how = body === null ? null : ok ? exchange.reader(headers) : "whole";
+  let bytes: Uint8Array | null = null;
+  if (how !== null) {
+    const reader = body!.getReader() as BodyReader;
+    if (how !== "whole") {
+      const onLeaving = exchange.stopsOnDisconnect ? "stopped" : "cancelled";
+      return withBody(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
+    }
+    const read = await readWhole(reader);
+    if (Array.isArray(read)) {
+      const isRejected = !ok && !exchange.billsError(status, null);
+      await sink.finish(isRejected ? "rejected" : signal?.aborted ? "cancelled" : "broken", null);
+      return withBody(response, new Relay(reader, null, read).body);
+    }
+    bytes = read;
+  }
+  const error = ok
+    ? await sink.finish("answered", exchange.read(bytes, headers))
+    : await sink.finish(exchange.billsError(status, parseError(bytes)) ? "broken" : "rejected", null);
+  if (error === null) return bytes === null ? response : withBody(response, bytes);
+  if (bytes === null) body?.cancel().catch(() => {});
+  return refusalResponse(error);
+}

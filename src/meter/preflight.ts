@@ -1,0 +1,87 @@
+import type { Refusal } from "../budget/account.ts";
+import type { RequestDemand } from "../budget/request-demand.ts";
+import type { Pricer } from "../pricing/contract.ts";
+import { messageOf, RunmeterError } from "../usage/errors.ts";
+import { addKnown } from "../usage/money.ts";
+import type { Attribution } from "../usage/records.ts";
+import type { CallRequest } from "./call.ts";
+import type { RunNode } from "./run-node.ts";
+
+/** Asks the host's `modelCallCheck` whether the call may be made. */
+export async function askHost(
+  run: RunNode,
+  request: CallRequest,
+  attribution: Attribution,
+  callId: string,
+): Promise<Refusal | null> {
+  const { threadId, name, agentInstanceId, parentAgentInstanceId, delegationId } =
+    run.books.page.scope.identity;
+  try {
+    await run.engine.options.modelCallCheck?.({
+      callId,
+      runId: run.runId,
+      threadId,
+      runName: name,
+      tags: run.tags,
+      agentInstanceId,
+      parentAgentInstanceId,
+      delegationId,
+      ...attribution,
+      providerName: request.provider,
+      modelId: request.modelId,
+      continuationOf: request.continuationOf,
+    });
+    return null;
+  } catch (cause) {
+    const message = `modelCallCheck refused the call: ${messageOf(cause)}`;
+    return { error: new RunmeterError("model_call_check_failed", message, { cause }), by: null };
+  }
+}
+
+/** Counts the request's input, and tests the limits as if it had been sent. */
+export async function countAhead(
+  run: RunNode,
+  request: CallRequest,
+  demand: RequestDemand,
+  pricer: Pricer,
+): Promise<Refusal | null> {
+  const { provider, modelId } = request;
+  const unavailable = (why: string, cause?: unknown): Refusal => {
+    const message = `countTokensBeforeRequest cannot count this request to ${modelId ?? request.host}: ${why}`;
+    return { error: new RunmeterError("token_count_unavailable", message, { cause }), by: null };
+  };
+  let inputTokens: number | null;
+  try {
+    inputTokens = await demand.count();
+  } catch (cause) {
+    request.signal?.throwIfAborted();
+    return unavailable(messageOf(cause), cause);
+  }
+  if (inputTokens === null) {
+    return unavailable(
+      "its API has no count endpoint that we can call. Give the meter a countTokens function.",
+    );
+  }
+  const { cost } = pricer.value({
+    provider,
+    model: modelId,
+    selectedModelId: modelId,
+    startedAt: run.engine.now(),
+    respondedAt: null,
+    serviceTier: null,
+    speed: null,
+    region: null,
+    usage: { inputTokens },
+    passes: null,
+    providerCost: null,
+  });
+  return run.account.enforce(({ limits, used }) => {
+    limits.checkPerRequestInputTokens(inputTokens, "before_request");
+    limits.checkBeforeRequest({
+      requests: used.requests,
+      inputTokens: used.inputTokens + inputTokens,
+      outputTokens: used.outputTokens,
+      cost: addKnown(used.cost, cost),
+    });
+  });
+}

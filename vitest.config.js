@@ -10,5 +10,10 @@ export default defineConfig({
       { find: /^runmeter\/(\w+)$/, replacement: source("$1/index.ts") },
     ],
   },
-  test: { include: ["test/**/*.test.js"], testTimeout: 30_000, hookTimeout: 60_000 },
+  test: {
+    include: ["test/**/*.test.js"],
+    globalSetup: "test/support/postgres-setup.js",
+    testTimeout: 30_000,
+    hookTimeout: 60_000,
+  },
 });

@@ -1,0 +1,11 @@
+export type { Balance } from "../budget/balance.ts";
+export type { BudgetDefinition, BudgetInit } from "./budget.ts";
+export type { BalanceQuery, BudgetQuery, BudgetStatus } from "./budgets.ts";
+export type { BudgetWindow, Moment } from "./calendar.ts";
+export type { RecordFilter } from "./filter.ts";
+export type { ImportCounts, ImportedRecord, ImportOptions } from "./importing.ts";
+export { type Ledger, type LedgerOptions, openLedger } from "./ledger.ts";
+export type { LedgerRecord } from "./record-pages.ts";
+export type { Overview, Report, ReportGrouping, ReportQuery, ReportRow, UnpricedModel } from "./reports.ts";
+export type { RepricedModel, RepriceOptions, RepriceResult } from "./repricing.ts";
+export type { RunDetail, RunPage, RunQuery, RunSummary, RunTree } from "./runs.ts";

@@ -1,0 +1,146 @@
+import type { BudgetAlert } from "../budget/balance.ts";
+import type { BookingResult, Claim, LedgerScope } from "../meter/ledger-contract.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import { Money } from "../usage/money.ts";
+import type { ModelUsageRecord, UsageRecord } from "../usage/records.ts";
+import { UsageSnapshot } from "../usage/snapshot.ts";
+import type { Changes } from "./changes.ts";
+import type { Dialect, Row, Session } from "./database.ts";
+import { columnText, RECORD_COLUMNS, type RecordEntry, type RecordRow, recordEntryFrom } from "./entries.ts";
+import { byTime } from "./record-pages.ts";
+import { NOTES, RECORDS, SCOPES } from "./schema.ts";
+import { addLineage, identityFrom } from "./scopes.ts";
+import { lapse, recordEntry, snapshotVersion, supersedes } from "./settlement.ts";
+
+export async function selectRecords(
+  session: Session,
+  condition: string,
+  parameters: Row,
+): Promise<RecordEntry[]> {
+  const sql = `SELECT ${RECORD_COLUMNS} FROM ${RECORDS.name} WHERE ${condition}`;
+  return (await session.query<RecordRow>(sql, parameters)).map(recordEntryFrom);
+}
+
+export async function findRecord(session: Session, recordId: string): Promise<UsageRecord | null> {
+  const [entry] = await selectRecords(session, "id = ?", [recordId]);
+  return entry?.record ?? null;
+}
+
+export async function findSuspended(
+  session: Session,
+  provider: string | null,
+  responseId: string,
+): Promise<ModelUsageRecord | null> {
+  const entries = await selectRecords(session, "suspended_response = ?", [columnText(responseId)]);
+  const records = entries.sort(byTime).map(({ record }) => record as ModelUsageRecord);
+  return (
+    records.findLast((each) => each.providerName === provider && each.providerResponseId === responseId) ??
+    null
+  );
+}
+
+export async function readSnapshot(session: Session, usageId: string): Promise<UsageSnapshot | null> {
+  const [scope] = await session.query<[string, string, number, number]>(
+    `SELECT run, identity, sequence, tool_calls FROM ${SCOPES.name} WHERE id = ?`,
+    [usageId],
+  );
+  if (scope === undefined) return null;
+  const [runId, identity, sequence, toolCalls] = scope;
+  const entries = await selectRecords(session, "scope = ?", [usageId]);
+  const records = entries.sort(byTime).flatMap((entry) => snapshotVersion(entry) ?? []);
+  return new UsageSnapshot({ ...identityFrom(usageId, runId, identity), sequence, toolCalls }, records);
+}
+
+export async function refine(
+  changes: Changes,
+  record: ModelUsageRecord,
+  writeId: string,
+): Promise<BookingResult> {
+  const [before] = await changes.lockFound(
+    await changes.session.query<[string, string]>(`SELECT id, scope FROM ${RECORDS.name} WHERE id = ?`, [
+      record.recordId,
+    ]),
+  );
+  const alerts: BudgetAlert[] = [];
+  if (before === undefined) return { alerts, superseded: false };
+  if (supersedes(record, before)) {
+    changes.set(before.id, recordEntry(changes, before.owner, record, null));
+    changes.scopes.get(before.owner.scope)!.sequence++;
+  }
+  changes.balances.fireAlerts(before.owner, writeId, alerts);
+  return { alerts, superseded: false };
+}
+
+async function descendantsOf(session: Session, usageId: string, rootRun: string): Promise<Set<string>> {
+  const rows = await session.query<[string, string | null]>(
+    `SELECT id, parent FROM ${SCOPES.name} WHERE root_run = ?`,
+    [rootRun],
+  );
+  const parents = new Map(rows);
+  const descendants = new Set<string>();
+  for (const [id, parent] of rows) {
+    let ancestor = parent;
+    while (ancestor !== null && ancestor !== usageId) ancestor = parents.get(ancestor) ?? null;
+    if (ancestor !== null) descendants.add(id);
+  }
+  return descendants;
+}
+
+export async function claim(
+  changes: Changes,
+  dialect: Dialect,
+  scope: LedgerScope,
+  sequence: number,
+): Promise<Claim> {
+  const lineage = new Set<string>();
+  addLineage(lineage, scope);
+  // From here on the earlier writer and its descendants wait, and then find that they are superseded.
+  await changes.lock({ scopes: lineage });
+  const stored = changes.scopes.ensure(scope);
+  // The writer is already ours when a claim is tried again because the answer to its commit was lost.
+  if (stored.writer !== scope.writerId && stored.sequence > sequence) {
+    throw new RunmeterError(
+      "usage_state_conflict",
+      `The state of run ${scope.runId} is stale: it has sequence ${sequence}, and the ledger has ${stored.sequence}. ` +
+        "Restore ledger.snapshot(usageId) over it first",
+    );
+  }
+  stored.writer = scope.writerId;
+  stored.sequence = Math.max(stored.sequence, sequence);
+
+  const descendants = await descendantsOf(changes.session, stored.id, stored.rootRun);
+  const owned = ({ name }: { name: string }) => `SELECT id, scope FROM ${name} WHERE scope ${dialect.inList}`;
+  const scopes = JSON.stringify([stored.id, ...descendants]);
+  await changes.lock({ scopes: descendants });
+  const entries = await changes.lockFound(
+    await changes.session.query<[string, string]>(`${owned(NOTES)} UNION ALL ${owned(RECORDS)} ORDER BY id`, [
+      scopes,
+      scopes,
+    ]),
+  );
+
+  const interrupted: ModelUsageRecord[] = [];
+  const descendantRecords: UsageRecord[] = [];
+  let assumedHolds = 0n;
+  for (const found of entries) {
+    if (found.kind === "note") lapse(changes, found);
+    const entry = changes.get(found.id)!;
+    if (entry.kind === "note") {
+      assumedHolds += entry.hold;
+      continue;
+    }
+    const { inSnapshot, ...marks } = entry.marks ?? {};
+    // A lease that ended earlier interrupted its call too, and no writer has been told of it yet.
+    const isUntold = marks.standIn === true && inSnapshot === null;
+    if (isUntold) {
+      changes.set(entry.id, { ...entry, marks: { ...marks, claimedBy: scope.writerId } });
+      changes.scopes.get(entry.owner.scope)!.sequence++;
+    }
+    if (entry.owner.scope !== stored.id) descendantRecords.push(entry.record);
+    else if (isUntold || marks.claimedBy === scope.writerId)
+      interrupted.push(entry.record as ModelUsageRecord);
+  }
+  let descendantToolCalls = 0;
+  for (const id of descendants) descendantToolCalls += changes.scopes.get(id)!.toolCalls;
+  return { interrupted, descendantRecords, descendantToolCalls, assumedHolds: Money.fromPicos(assumedHolds) };
+}

@@ -5,10 +5,31 @@ import { type Json, listOf, objectOf } from "./json.ts";
 
 // Any other kind of block, a new one too, is taken to stand for more tokens than it has bytes.
 const TEXT_BLOCKS = new Set([
-  ...["text", "input_text", "output_text", "refusal", "message", "user_input", "model_output"],
-  ...["thinking", "redacted_thinking", "thought", "reasoning_text", "compaction"],
-  ...["function", "custom", "function_call", "custom_tool_call", "tool_use", "tool_result", "tool_reference"],
-  ...["local_shell_call", "shell_call", "apply_patch_call", "computer_call", "mcp_call", "mcp_list_tools"],
+  "text",
+  "input_text",
+  "output_text",
+  "refusal",
+  "message",
+  "user_input",
+  "model_output",
+  "thinking",
+  "redacted_thinking",
+  "thought",
+  "reasoning_text",
+  "compaction",
+  "function",
+  "custom",
+  "function_call",
+  "custom_tool_call",
+  "tool_use",
+  "tool_result",
+  "tool_reference",
+  "local_shell_call",
+  "shell_call",
+  "apply_patch_call",
+  "computer_call",
+  "mcp_call",
+  "mcp_list_tools",
 ]);
 const TOOL_TRAFFIC = /_(?:result|error|output|tool_use)$/;
 const MAX_DEPTH = 16;
@@ -65,8 +86,17 @@ export function inspectRequest(request: Json, dialogue: Dialogue | undefined): F
 }
 
 const NOT_INPUT = new Set([
-  ...["max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig"],
-  ...["stream", "stream_options", "temperature", "top_p", "seed", "metadata", "user"],
+  "max_tokens",
+  "max_completion_tokens",
+  "max_output_tokens",
+  "inferenceConfig",
+  "stream",
+  "stream_options",
+  "temperature",
+  "top_p",
+  "seed",
+  "metadata",
+  "user",
 ]);
 const CACHE_MARKER = /"(?:cache_control|cachePoint|prompt_cache_breakpoint)"/;
 

@@ -72,7 +72,7 @@ export interface StreamTap {
   push(chunk: Uint8Array): Uint8Array | null;
   /** True once nothing that matters can follow. The terminal event and what is after it are kept back. */
   readonly finished: boolean;
-  /** The body has ended, broken or finished: reads what is left, and returns the bytes kept back. */
+  /** The body has ended, broken or finished: reads what is left, and returns the bytes kept back. Later chunks pass unread. */
   end(): Uint8Array | null;
   /** After `end`: whether the API's terminal event was seen. */
   readonly terminated: boolean;

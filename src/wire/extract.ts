@@ -1,3 +1,4 @@
+import { PROVIDER_NAMES } from "../pricing/providers.generated.ts";
 import { canonicalProvider } from "../pricing/providers.ts";
 import { isCount, isObject } from "../usage/arguments.ts";
 import type { UsageDetails } from "../usage/details.ts";
@@ -80,13 +81,17 @@ const FLAVORS = new Map<unknown, Api>([
   ["anthropic", anthropicMessages],
 ]);
 
+function knownName(name: unknown): string | null {
+  const provider = typeof name === "string" ? canonicalProvider(name) : "";
+  return Object.values(PROVIDER_NAMES).includes(provider) ? provider : null;
+}
+
 /** The usage in a provider's parsed response, without a cost. If it shows none, the result has only `details`. */
 export function extractUsage(data: unknown, options: ExtractUsageOptions = {}): RequestUsage {
   const { providerUrl, apiFlavor } = options;
   const body = objectOf(data);
-  const name = options.provider ?? options.providerFallback;
   const atUrl = providerUrl && URL.canParse(providerUrl) ? providerAt(new URL(providerUrl)) : null;
-  const provider = atUrl ?? (typeof name === "string" ? canonicalProvider(name) : null);
+  const provider = atUrl ?? knownName(options.provider) ?? knownName(options.providerFallback);
   const read = (api: Api | null | undefined) => api && observe(api, body, provider).usage;
   const usage = read(FLAVORS.get(apiFlavor)) ?? read(apiOf(body, provider));
   const own = Object.entries(options.details ?? {}).filter(([, count]) => isCount(count));

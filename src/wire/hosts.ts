@@ -38,24 +38,19 @@ const HABITS: Readonly<Record<string, Habits>> = {
     billsError: (status, body) =>
       status === 408 || (status === 400 && /content_filter|ResponsibleAIPolicyViolation/.test(body)),
   },
-  baseten: COMPATIBLE,
   cerebras: { stopsOnDisconnect: true, capField: "max_completion_tokens" },
+  cloudflare: {},
   cohere: { stopsOnDisconnect: true },
   databricks: { capField: "max_tokens" },
   deepseek: { ...COMPATIBLE, ...MAX_TOKENS_ONLY },
   fireworks: COMPATIBLE,
-  google: { acceptsStreamOptions: true },
+  "github-copilot": {},
   groq: { capField: "max_completion_tokens" },
-  huggingface: { acceptsStreamOptions: true },
-  minimax: { acceptsStreamOptions: true },
   mistral: { capField: "max_tokens" },
-  modal: { acceptsStreamOptions: true },
-  moonshotai: { acceptsStreamOptions: true },
   novita: COMPATIBLE,
   ollama: { ...COMPATIBLE, ...MAX_TOKENS_ONLY },
   openai: { ...COMPATIBLE, capField: "max_completion_tokens", freePaths: OPENAI_FREE_PATHS },
   openrouter: { capField: "max_tokens" },
-  ovhcloud: { acceptsStreamOptions: true },
   perplexity: { alwaysSearches: true },
   together: COMPATIBLE,
   "x-ai": {
@@ -64,16 +59,15 @@ const HABITS: Readonly<Record<string, Habits>> = {
     reasonsApart: true,
     billsError: (status, body) => status < 500 && /usage guidelines|SAFETY_CHECK/i.test(body),
   },
+  zai: {},
+  zhipuai: {},
 };
 
-// These report a stream's usage unasked, or reject the option that asks for it.
-const PLAIN_HOSTS = ["zai", "zhipuai", "github-copilot", "cloudflare"];
-
+/** A provider with no row above is taken for a plain compatible server. */
 export function knownHost(provider: string | null, url?: URL): Host {
-  const family = provider?.replace(/_.*/, "") ?? "";
-  const usual = PLAIN_HOSTS.includes(family) ? {} : COMPATIBLE;
-  const region = url?.hostname === "us.api.x.ai" ? "us" : null;
-  return { ...(Object.hasOwn(HABITS, family) ? HABITS[family] : usual), provider, assumed: false, region };
+  const name = provider ?? "";
+  const habits = Object.hasOwn(HABITS, name) ? HABITS[name] : { acceptsStreamOptions: true };
+  return { ...habits, provider, assumed: false, region: url?.hostname === "us.api.x.ai" ? "us" : null };
 }
 
 export function assumedHost(owner: string): Host {
@@ -81,16 +75,9 @@ export function assumedHost(owner: string): Host {
   return { acceptsStreamOptions: true, stopsOnDisconnect, provider: owner, assumed: true, region: null };
 }
 
-// Addresses that the price data lacks.
-const OTHER_ADDRESSES: readonly (readonly [RegExp, string])[] = [
-  [/^bedrock-(?:mantle|runtime)(?:-fips)?\.[\w-]+\.(?:api\.aws|amazonaws\.com)$/, "aws"],
-  [/\.api\.x\.ai$/, "x-ai"],
-  [/^ollama\.com$|:11434$/, "ollama"],
-];
-// The price data gives Google all of googleapis.com, with its storage and its sign-in.
-const OTHER_GOOGLE_SERVICE = /^(?!.*(?:generativelanguage|aiplatform)).*googleapis\.com$/;
+// The price data has no entry for Ollama.
+const OLLAMA = /^ollama\.com$|:11434$/;
 
 export function providerAt(url: URL): string | null {
-  if (OTHER_GOOGLE_SERVICE.test(url.hostname)) return null;
-  return OTHER_ADDRESSES.find(([address]) => address.test(url.host))?.[1] ?? providerOfUrl(url.href);
+  return OLLAMA.test(url.host) ? "ollama" : providerOfUrl(url.href);
 }

@@ -35,15 +35,26 @@ export function messagesBound(call: Call, found: Findings): Partial<RequestBound
 }
 
 const COUNTED_FIELDS = [
-  ...["anthropic_version", "messages", "system", "tools", "tool_choice", "thinking", "cache_control"],
-  ...["output_config", "output_format", "mcp_servers", "context_management", "compaction", "speed"],
+  "anthropic_version",
+  "messages",
+  "system",
+  "tools",
+  "tool_choice",
+  "thinking",
+  "cache_control",
+  "output_config",
+  "output_format",
+  "mcp_servers",
+  "context_management",
+  "compaction",
+  "speed",
 ];
 
 export function messagesCount(call: Call): CountRequest | null {
   const { request, url, host, modelId } = call;
   if (request.thread != null) return null;
   const body = { model: modelId, ...pick(request, COUNTED_FIELDS) };
-  if (/Predict$/.test(url.pathname)) {
+  if (url.pathname.endsWith("Predict")) {
     return countAt(call, url.pathname.replace(/[^/]+$/, "count-tokens:rawPredict"), body, "input_tokens");
   }
   if (host.provider !== "anthropic" && host.provider !== "azure") return null;

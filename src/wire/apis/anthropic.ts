@@ -11,7 +11,7 @@ import type { StreamRules } from "../stream/tap.ts";
 import { messagesBound, messagesCount } from "./anthropic-request.ts";
 
 /** Anthropic's `input_tokens` leaves out both cache counts. */
-function passOf(usage: Json, read: CountReader): ModelPass {
+function passOf(usage: Json, ownModel: unknown, read: CountReader): ModelPass {
   const lifetimes = objectOf(usage.cache_creation);
   const hourWrites = read.optional(lifetimes.ephemeral_1h_input_tokens);
   const cacheReadTokens = read.optional(usage.cache_read_input_tokens);
@@ -28,25 +28,25 @@ function passOf(usage: Json, read: CountReader): ModelPass {
       output_reasoning_tokens: read.optional(objectOf(usage.output_tokens_details).thinking_tokens),
     },
   });
-  return { model: labelOf(usage.model), usage: counts };
+  return { model: usage.model === ownModel ? null : labelOf(usage.model), usage: counts };
 }
 
-function readUsage(usage: Json, seen: Observation, final: boolean): void {
+function readUsage(usage: Json, ownModel: unknown, seen: Observation, final: boolean): void {
   noteTier(seen, usage.service_tier);
   seen.speed = variantOf(usage.speed) ?? seen.speed;
-  if (usage.inference_geo !== "not_available") seen.region = variantOf(usage.inference_geo) ?? seen.region;
+  seen.region = variantOf(usage.inference_geo) ?? seen.region;
   const read = new CountReader();
-  const top = passOf(usage, read);
+  const top = passOf(usage, ownModel, read);
   // The top-level counts leave out compaction and other models.
   const iterations = objectsOf(usage.iterations);
-  const passes = iterations.map((iteration) => passOf(iteration, read));
+  const passes = iterations.map((iteration) => passOf(iteration, ownModel, read));
   if (!iterations.some(({ type }) => type === "message" || type === "fallback_message")) passes.push(top);
   const counts = sumOf(passes.map((pass) => pass.usage));
   counts.details.output_reasoning_tokens ??= top.usage.details?.output_reasoning_tokens;
   counts.details.web_searches = read.optional(objectOf(usage.server_tool_use).web_search_requests);
   const before = seen.usage;
   read.report(seen, counts, final);
-  if (seen.usage !== before) seen.passes = passes.length > 1 ? passes : null;
+  if (seen.usage !== before) seen.passes = passes.length > 1 || passes[0]?.model ? passes : null;
 }
 
 const BILLED_REFUSALS: readonly unknown[] = ["bio", "frontier_llm", "reasoning_extraction"];
@@ -66,23 +66,27 @@ function clientCalls(blocks: unknown): number {
 
 const MARKERS = /"(?:message_(?:start|delta|stop)|tool_use|error)"/g;
 const USAGE_FIELDS = [
-  ...[
-    "input_tokens",
-    "output_tokens",
-    "cache_read_input_tokens",
-    "cache_creation_input_tokens",
-    "cache_creation",
-  ],
-  ...["output_tokens_details", "server_tool_use", "iterations", "service_tier", "speed", "inference_geo"],
+  "input_tokens",
+  "output_tokens",
+  "cache_read_input_tokens",
+  "cache_creation_input_tokens",
+  "cache_creation",
+  "output_tokens_details",
+  "server_tool_use",
+  "iterations",
+  "service_tier",
+  "speed",
+  "inference_geo",
 ];
 
 function stream(seen: Observation): StreamRules {
   const usage: Record<string, unknown> = {};
+  let model: unknown;
+  let hasOutputTotal = false;
   // Counts are running totals, and a later event leaves out what has not changed.
-  const update = (newer: unknown, final: boolean) => {
-    if (!isObject(newer)) return;
-    for (const field of USAGE_FIELDS) usage[field] = newer[field] ?? usage[field];
-    readUsage(usage, seen, final && newer.output_tokens != null);
+  const update = (newer: unknown, stopped: boolean) => {
+    for (const field of USAGE_FIELDS) usage[field] = objectOf(newer)[field] ?? usage[field];
+    readUsage(usage, model, seen, stopped && hasOutputTotal);
   };
   return {
     markers: MARKERS,
@@ -90,15 +94,20 @@ function stream(seen: Observation): StreamRules {
       const { type } = event;
       if (type === "message_start") {
         const message = objectOf(event.message);
-        identify(seen, message.model, message.id);
+        model = message.model;
+        identify(seen, model, message.id);
         seen.toolCalls += clientCalls(message.content);
-        update(message.usage, message.stop_reason != null);
+        hasOutputTotal = message.stop_reason != null;
+        update(message.usage, false);
       } else if (type === "content_block_start") {
         seen.toolCalls += clientCalls([event.content_block]);
       } else if (type === "message_delta") {
         const delta = objectOf(event.delta);
-        update(event.usage, delta.stop_reason !== null);
+        hasOutputTotal ||= objectOf(event.usage).output_tokens != null;
+        update(event.usage, delta.stop_reason != null);
         readStop(delta, seen);
+      } else if (type === "message_stop" && !seen.final) {
+        update(null, true);
       }
       seen.failed ||= type === "error";
       return type === "message_stop" || type === "error" ? "terminal" : undefined;
@@ -106,7 +115,7 @@ function stream(seen: Observation): StreamRules {
   };
 }
 
-export const anthropicMessages = {
+export const anthropicMessages: Api = {
   owner: "anthropic",
   accepts: ({ model, anthropic_version, max_tokens, messages }) =>
     typeof (model ?? anthropic_version) === "string" && (max_tokens !== undefined || Array.isArray(messages)),
@@ -114,7 +123,7 @@ export const anthropicMessages = {
     identify(seen, body.model, body.id);
     seen.toolCalls = clientCalls(body.content);
     seen.failed = body.type === "error";
-    if (isObject(body.usage)) readUsage(body.usage, seen, true);
+    if (isObject(body.usage)) readUsage(body.usage, body.model, seen, true);
     readStop(body, seen);
   },
   stream,
@@ -122,4 +131,4 @@ export const anthropicMessages = {
   capFields: () => [["max_tokens"]],
   bound: messagesBound,
   countRequest: messagesCount,
-} satisfies Api;
+};

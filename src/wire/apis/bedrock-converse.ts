@@ -47,11 +47,7 @@ export class ConverseReader implements StreamRules {
     for (const { toolUse } of objectsOf(valueAt(event, ["output", "message", "content"]) ?? [event.start])) {
       if (!isObject(toolUse)) continue;
       if (toolUse.type !== "server_tool_use") seen.toolCalls++;
-      else
-        increment(
-          this.#hosted,
-          toolUse.name === "nova_code_interpreter" ? "code_executions" : "hosted_tool_calls",
-        );
+      else if (toolUse.name !== "nova_code_interpreter") increment(this.#hosted, "hosted_tool_calls");
     }
     seen.truncated ||= event.stopReason === "max_tokens";
     seen.failed ||= typeof (event.message ?? event.Message) === "string";

@@ -121,7 +121,12 @@ const WORDS = [
   '"message_delta"',
   '"message_stop"',
   '"tool_use"',
-].concat(['"toolUseId"', '"stopReason"', '"metadata"', '"function"', '"length"']);
+  '"toolUseId"',
+  '"stopReason"',
+  '"metadata"',
+  '"function"',
+  '"length"',
+];
 let markers: RegExp | undefined;
 
 /** Each event wraps one of the model's own in base64. The last has Bedrock's counts. */
@@ -148,6 +153,7 @@ function stream(seen: Observation, source: Source): StreamRules {
 
 export const bedrockInvoke: Api = {
   owner: "aws",
+  accepts: ({ messages, prompt, inputText, texts }) => (messages ?? prompt ?? inputText ?? texts) != null,
   dialect,
   readHeaders,
   read: (body, seen, source) => readWithin(seen, body, () => formatOf(source).read(body, seen, source)),

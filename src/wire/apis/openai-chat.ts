@@ -74,8 +74,9 @@ class ChatReader implements StreamRules {
     if (reason === "length") seen.truncated = true;
     if (reason === "error") seen.failed = true;
     const message = objectOf(choice.delta ?? choice.message);
-    if (objectOf(message.function_call).name) seen.toolCalls++;
-    for (const call of objectsOf(message.tool_calls)) {
+    const calls = objectsOf(message.tool_calls);
+    if (calls.length === 0 && objectOf(message.function_call).name) seen.toolCalls++;
+    for (const call of calls) {
       if (choice.delta == null || this.#opensCall(choice, call)) seen.toolCalls++;
     }
     // Groq streams each of its tools twice, the second time with its output.

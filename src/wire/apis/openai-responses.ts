@@ -133,8 +133,19 @@ function bound(call: Call, found: Findings): Partial<RequestBound> {
 }
 
 const COUNTED_FIELDS = [
-  ...["model", "input", "instructions", "conversation", "previous_response_id", "personality"],
-  ...["tools", "tool_choice", "parallel_tool_calls", "reasoning", "text", "truncation", "access_programs"],
+  "model",
+  "input",
+  "instructions",
+  "conversation",
+  "previous_response_id",
+  "personality",
+  "tools",
+  "tool_choice",
+  "parallel_tool_calls",
+  "reasoning",
+  "text",
+  "truncation",
+  "access_programs",
 ];
 
 export const openaiResponses: Api = {

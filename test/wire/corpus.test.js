@@ -1,0 +1,100 @@
+import { join } from "node:path";
+import fc from "fast-check";
+import { extractUsage, Money } from "runmeter";
+import { describe, expect, test } from "vitest";
+import { bytesOf, factsOf, readLines, replayAll } from "./replay.js";
+
+const folder = process.env.RUNMETER_CORPUS;
+const lines = folder ? readLines(join(folder, "exchanges.jsonl")) : [];
+const COUNTS = ["inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"];
+const SEARCHES_AND_TOOLS =
+  /^(web|storage)_searches|^code_executions|^image_generations|^guardrail|^hosted_tool/;
+
+function chunkSizes(line) {
+  const seed = Number.parseInt(line.id.slice(0, 7), 16);
+  return fc.sample(fc.oneof(fc.integer({ min: 1, max: 8 }), fc.integer({ min: 1, max: 900 })), {
+    seed,
+    numRuns: 23,
+  });
+}
+
+/** A poll comes after the request that created its response. That request is made up where it was not recorded. */
+function exchangesOf(line) {
+  // Otherwise the meter would ask for the usage itself, and hide the recorded chunk that holds it.
+  if (line.api === "openai-chat" && line.request.stream) {
+    return [{ ...line, request: { ...line.request, stream_options: { include_usage: true } } }];
+  }
+  if (line.method !== "GET") return [line];
+  const [url, id] = line.url.split(/\/(?=resp_)|\?/);
+  const creation = lines.find(
+    (other) => other.kind === "pending" && other.method === "POST" && other.body.includes(id),
+  );
+  const request = { model: line.expected?.model ?? "gpt-5", background: true };
+  return [{ ...(creation ?? { url, request, body: { id, status: "queued" } }), at: line.at }, line];
+}
+
+function expectCost(cost, wanted) {
+  if (wanted === null) return expect(cost).toBeNull();
+  const { picos } = Money.from(cost).subtract(wanted);
+  expect(Math.abs(Number(picos)), `${cost} is not ${wanted}`).toBeLessThanOrEqual(1);
+}
+
+function expectUsage(facts, { expected, corrected, disputed = "" }) {
+  const right = { ...expected, ...corrected };
+  const doubts = (kinds) => corrected === undefined && kinds.test(disputed);
+  for (const count of COUNTS) {
+    if (count !== "cacheWriteTokens" || !doubts(/cache-overlap/))
+      expect(facts[count], count).toBe(right[count]);
+  }
+  expect(facts).toMatchObject({ usageStatus: "complete", serviceTier: right.serviceTier });
+  expect(facts.modelName ?? facts.modelId).toBe(right.model);
+  if (right.provider !== null) expect(facts.providerName).toBe(right.provider);
+
+  if (Number(right.providerCost) > 0) {
+    expectCost(facts.cost, right.providerCost);
+  } else if (doubts(/web-search|hosted-tool/)) {
+    expect(Object.keys(facts.details)).toContainEqual(expect.stringMatching(SEARCHES_AND_TOOLS));
+    if (facts.fullyPriced) expect(Number(facts.cost)).toBeGreaterThan(Number(right.cost));
+  } else if (doubts(/tier/)) {
+    expect(facts.cost).not.toBe(right.cost);
+  } else {
+    expectCost(facts.cost, right.model.endsWith(":free") ? "0" : right.cost);
+    if (right.cost !== null && disputed === "") expect(facts.pricingReason).toBeNull();
+  }
+}
+
+describe.skipIf(!folder)("recorded exchanges (skipped unless RUNMETER_CORPUS names their folder)", () => {
+  test.each(lines)("$id: $kind from $api", async (line) => {
+    for (const sizes of [undefined, chunkSizes(line)]) {
+      const { usageRecords, received } = await replayAll(exchangesOf(line), { sizes });
+      expect(received.at(-1).status).toBe(line.status);
+      expect(received.at(-1).bytes.equals(bytesOf(line))).toBe(true);
+      expect(usageRecords).toHaveLength(/count[_-]?tokens|input_tokens/i.test(line.url) ? 0 : 1);
+      if (usageRecords.length === 0) continue;
+      const facts = factsOf(usageRecords[0]);
+      if (line.kind === "usage") expectUsage(facts, line);
+      else
+        expect(facts).toMatchObject({
+          inputTokens: 0,
+          outputTokens: 0,
+          cost: line.kind === "error" ? "0" : null,
+        });
+    }
+  });
+
+  test("extractUsage finds the same counts in a stored body", () => {
+    const stored = lines.filter(
+      ({ kind, api, headers, body, disputed }) =>
+        kind === "usage" &&
+        headers["content-type"].includes("json") &&
+        (api !== "bedrock-invoke" || body.includes('"usage"')) &&
+        !disputed?.includes("cache-overlap"),
+    );
+    expect(stored.length).toBeGreaterThan(500);
+    for (const { id, url, body, expected, corrected } of stored) {
+      const usage = extractUsage(JSON.parse(body), { providerUrl: url });
+      for (const count of COUNTS)
+        expect(usage[count], `${count} of ${id}`).toBe((corrected ?? expected)[count]);
+    }
+  });
+});

@@ -3,7 +3,7 @@ import { Money } from "../usage/money.ts";
 import type { UsageCounts } from "../usage/usage.ts";
 import { quoted } from "./names.ts";
 import { noRuleReason, type Schedule, STANDARD_TIERS, TIER_NAME } from "./schedule.ts";
-import { GRAINS_PER_PICO, type Scope, type Tariff } from "./tariff.ts";
+import { type Band, GRAINS_PER_PICO, type Scope, type Tariff } from "./tariff.ts";
 import type { PriceKey } from "./units.ts";
 
 /** One step of the arithmetic: `quantity` × `rate` ÷ `per`. */
@@ -28,15 +28,27 @@ export interface Service {
 
 const NO_PREMIUM = new Set(["global", "not_available"]);
 
+function linesOf(tariff: Tariff, quantities: readonly number[], { prices, rates }: Band): PriceLine[] {
+  return tariff.lines.flatMap(({ key, count, per }, line) => {
+    const quantity = quantities[line]!;
+    const rate = rates[line];
+    const picos = rate === undefined ? null : divideHalfEven(BigInt(quantity) * rate, tariff.stepsPerPico);
+    const amount = picos === null ? null : Money.fromPicos(picos);
+    return quantity === 0
+      ? []
+      : { priceKey: key, unit: count, quantity, rate: prices[line] ?? null, per, amount };
+  });
+}
+
 /** The exact sum of a call's charges, and what is missing from it. */
 export class Bill {
   ruleId: string | null = null;
   /** The first thing that had no price, or what made pricing fail. */
   reason: string | null = null;
   #failed = false;
-  #steps = 0n;
+  /** Null until something that was used has had a price. */
+  #steps: bigint | null = null;
   #stepsPerPico = 1n;
-  #priced = false;
   readonly #tier: string | null;
   readonly #speed: string | null;
   readonly #region: string | null;
@@ -52,13 +64,13 @@ export class Bill {
     this.#lines = lines;
   }
 
-  /** It is declined if nothing that was used has a price. */
   get status(): "applied" | "declined" | "failed" {
-    return this.#failed ? "failed" : this.reason !== null && !this.#priced ? "declined" : "applied";
+    return this.#failed ? "failed" : this.reason !== null && this.#steps === null ? "declined" : "applied";
   }
 
   get cost(): Money | null {
     if (this.status !== "applied") return null;
+    if (this.#steps === null) return Money.zero;
     const divisor = this.#stepsPerPico;
     return Money.fromPicos(divisor === 1n ? this.#steps : divideHalfEven(this.#steps, divisor));
   }
@@ -72,44 +84,39 @@ export class Bill {
     const rule = schedule.ruleFor(this.#tier, this.#speed, this.#at);
     if (rule === undefined) return this.omit(noRuleReason(schedule, this.#tier, this.#speed));
     const tariff = rule.tariff(this.#region === null ? undefined : this.#premium(schedule, this.#region));
-    const quantities = tariff.quantities(usage, scope);
-    if (typeof quantities === "string") return this.#fail(quantities);
-    const inputTokens = usage.inputTokens ?? 0;
-    const { ruleId, maxInputTokens = Infinity } = rule.rule;
-    if (scope !== "fees" && inputTokens > maxInputTokens) {
+    const { ruleId, maxInputTokens } = rule;
+    if (maxInputTokens !== undefined && scope !== "fees" && (usage.inputTokens ?? 0) > maxInputTokens) {
       return this.omit(`${schedule.key} has no ${ruleId} price above ${maxInputTokens} input tokens`);
     }
     this.ruleId ??= ruleId;
-    this.#add(schedule, tariff, quantities, inputTokens);
+    const steps = scope === "fees" || this.#lines ? null : tariff.textSteps(usage);
+    if (steps === null) this.#chargeLines(schedule, tariff, usage, scope);
+    else this.#add(steps, tariff);
   }
 
-  #add(schedule: Schedule, tariff: Tariff, quantities: readonly number[], inputTokens: number): void {
-    const { rates, prices } = tariff.bandFor(inputTokens);
-    let steps = 0n;
+  #chargeLines({ key }: Schedule, tariff: Tariff, usage: UsageCounts, scope: Scope): void {
+    const quantities = tariff.quantities(usage, scope);
+    if (typeof quantities === "string") return this.#fail(quantities);
+    const { lines, minimums } = tariff;
+    const band = tariff.bandFor(usage.inputTokens ?? 0);
+    let steps: bigint | null = null;
     for (let line = 0; line < quantities.length; line++) {
-      let quantity = quantities[line]!;
+      const quantity = quantities[line]!;
       if (quantity === 0) continue;
-      const unit = tariff.lines[line]!;
-      if (quantity < 0) return this.#fail(`the parts of ${unit.count} add up to more than the whole`);
-      let amount: bigint | undefined;
-      if (line < rates.length) {
-        quantity = Math.max(quantity, tariff.minimums[line]!);
-        amount = BigInt(quantity) * rates[line]!;
-        steps += amount;
-        this.#priced = true;
+      if (quantity < 0) return this.#fail(`the parts of ${lines[line]!.count} add up to more than the whole`);
+      if (line < minimums.length) {
+        quantities[line] = Math.max(quantity, minimums[line]!);
+        steps = (steps ?? 0n) + BigInt(quantities[line]!) * band.rates[line]!;
       } else {
-        this.omit(`${schedule.key} has no price for ${unit.count}`);
+        this.omit(`${key} has no price for ${lines[line]!.count}`);
       }
-      this.#lines?.push({
-        priceKey: unit.key,
-        unit: unit.count,
-        quantity,
-        rate: prices[line] ?? null,
-        per: unit.per,
-        amount: amount === undefined ? null : Money.fromPicos(divideHalfEven(amount, tariff.stepsPerPico)),
-      });
     }
-    if (this.#steps === 0n) {
+    this.#lines?.push(...linesOf(tariff, quantities, band));
+    if (steps !== null) this.#add(steps, tariff);
+  }
+
+  #add(steps: bigint, tariff: Tariff): void {
+    if (this.#steps === null) {
       this.#steps = steps;
       this.#stepsPerPico = tariff.stepsPerPico;
     } else {

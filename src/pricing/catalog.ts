@@ -75,11 +75,14 @@ export class Catalog implements PricingCatalog {
   }
 
   search(text: string): ModelPricingEntry[] {
-    return searchEntries(this, text);
+    return searchEntries(this, text, (entry) => this.#isMakers(entry));
   }
 
-  suggest(model: string, provider: string | null = null): string[] {
-    return nearestEntries(this, ...this.#identify(provider, model.slice(0, MAX_NAME_LENGTH))).map(keyOf);
+  suggest(model: string, given: string | null = null): string[] {
+    const [provider, name] = this.#identify(given, model.slice(0, MAX_NAME_LENGTH));
+    const prefers = (entry: ModelPricingEntry) =>
+      provider === null ? this.#isMakers(entry) : entry.provider === provider;
+    return nearestEntries(this, name, prefers).map(keyOf);
   }
 
   withPrices(updates: PricingUpdates): Catalog {
@@ -180,6 +183,10 @@ export class Catalog implements PricingCatalog {
       }
     }
     return undefined;
+  }
+
+  #isMakers({ provider, model }: ModelPricingEntry): boolean {
+    return this.tables.get(provider)?.makes(model.toLowerCase()) ?? true;
   }
 
   #makersOf(name: string): ProviderTable[] {

@@ -1,5 +1,4 @@
 import { checkLabel, invalidArgument, isObject } from "../usage/arguments.ts";
-import { messageOf } from "../usage/errors.ts";
 import { checkAmount, PICOS_PER_DOLLAR } from "../usage/money.ts";
 import { RequestUsage, type UsageCounts } from "../usage/usage.ts";
 import { currentCatalog } from "./catalogs.ts";
@@ -151,7 +150,7 @@ export class QuotePricer implements Pricer {
       return readQuote(quote, this.revision);
     } catch (error) {
       onFault?.(error);
-      return noEstimate("failed", `the pricing policy failed: ${quoted(messageOf(error))}`, this.revision);
+      return noEstimate("failed", "the pricing policy threw or gave an invalid quote", this.revision);
     }
   }
 }

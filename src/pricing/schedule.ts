@@ -31,7 +31,7 @@ function timeOfDay(time: string): number {
 }
 
 /** Null for a constraint that always holds. */
-export function compileConstraint(constraint: PriceConstraint): ((at: number) => boolean) | null {
+function compileConstraint(constraint: PriceConstraint): ((at: number) => boolean) | null {
   const { startDate, endDate, startTime, endTime, weekdays } = constraint;
   if (!startDate && !endDate && !startTime && !weekdays) return null;
   const from = startDate ? Date.parse(startDate) : -Infinity;
@@ -49,20 +49,24 @@ export function compileConstraint(constraint: PriceConstraint): ((at: number) =>
 }
 
 export class ScheduledRule {
-  readonly rule: ModelPriceRule;
+  readonly ruleId: string;
+  readonly maxInputTokens: number | undefined;
   readonly holdsAt: ((at: number) => boolean) | null;
+  readonly #rule: ModelPriceRule;
   #plain: Tariff | undefined;
   #withPremium: Map<string, Tariff> | undefined;
 
   constructor(rule: ModelPriceRule) {
-    this.rule = rule;
+    this.ruleId = rule.ruleId;
+    this.maxInputTokens = rule.maxInputTokens;
+    this.#rule = rule;
     this.holdsAt = compileConstraint(rule.constraint);
   }
 
   tariff(premium: string | undefined): Tariff {
-    if (premium === undefined) return (this.#plain ??= new Tariff(this.rule, "1"));
+    if (premium === undefined) return (this.#plain ??= new Tariff(this.#rule, "1"));
     const tariffs = (this.#withPremium ??= new Map<string, Tariff>());
-    if (!tariffs.has(premium)) tariffs.set(premium, new Tariff(this.rule, premium));
+    if (!tariffs.has(premium)) tariffs.set(premium, new Tariff(this.#rule, premium));
     return tariffs.get(premium)!;
   }
 }

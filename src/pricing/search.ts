@@ -4,17 +4,19 @@ import { bareName, undatedName } from "./names.ts";
 const MAX_SUGGESTIONS = 5;
 const MIN_LIKENESS = 0.5;
 
-/** Resellers list a maker's model under a longer name, so the shorter key is the likelier one. */
-function byKeyLength(a: ModelPricingEntry, b: ModelPricingEntry): number {
-  return a.model.length - b.model.length || keyOf(a).length - keyOf(b).length;
-}
+/** Whether an entry is of the provider that the user most likely means. */
+type Preference = (entry: ModelPricingEntry) => boolean;
 
-export function searchEntries(entries: Iterable<ModelPricingEntry>, text: string): ModelPricingEntry[] {
+export function searchEntries(
+  entries: Iterable<ModelPricingEntry>,
+  text: string,
+  prefers: Preference,
+): ModelPricingEntry[] {
   const words = [...new Set(text.toLowerCase().match(/\S+/g))];
   if (words.length === 0) return [...entries];
   return [...entries]
     .filter((entry) => words.every((word) => keyOf(entry).toLowerCase().includes(word)))
-    .sort(byKeyLength);
+    .sort((a, b) => a.model.length - b.model.length || Number(prefers(b)) - Number(prefers(a)));
 }
 
 function letterPairs(name: string): Set<string> {
@@ -25,17 +27,17 @@ function letterPairs(name: string): Set<string> {
 /** Ranks by the share of letter pairs in common, which forgives typing slips and reordered words. */
 export function nearestEntries(
   entries: Iterable<ModelPricingEntry>,
-  provider: string | null,
   name: string,
+  prefers: Preference,
 ): ModelPricingEntry[] {
   const wanted = letterPairs(undatedName(bareName(name)));
   return Array.from(entries, (entry) => {
     const pairs = letterPairs(entry.model);
     const likeness = (2 * [...pairs].filter((pair) => wanted.has(pair)).length) / (pairs.size + wanted.size);
-    return { entry, likeness, score: likeness + (entry.provider === provider ? 0.25 : 0) };
+    return { entry, likeness, score: likeness + (prefers(entry) ? 0.25 : 0) };
   })
     .filter(({ likeness }) => likeness >= MIN_LIKENESS)
-    .sort((a, b) => b.score - a.score || byKeyLength(a.entry, b.entry))
+    .sort((a, b) => b.score - a.score)
     .slice(0, MAX_SUGGESTIONS)
     .map(({ entry }) => entry);
 }

@@ -12,6 +12,7 @@ export const MAX_FACTOR_DECIMALS = 6;
 export const GRAINS_PER_PICO = 9n * 10n ** BigInt(MAX_PRICE_DECIMALS + MAX_FACTOR_DECIMALS);
 
 const INPUT = 0;
+const OUTPUT = 1;
 const CACHE_READ = 2;
 const CACHE_WRITE = 3;
 const MAIN_COUNTERS = 7;
@@ -28,6 +29,8 @@ export interface Band {
   readonly prices: readonly string[];
   /** For one of each line's units, in the tariff's steps. */
   readonly rates: readonly bigint[];
+  /** The same as numbers, for a call of plain text. Null if such a call has a fee or a count without a rate. */
+  readonly text: { input: number; output: number; cacheRead: number; cacheWrite: number } | null;
 }
 
 /** Which part of a call to count: a pass has only tokens, and fees are due once for the whole call. */
@@ -91,11 +94,19 @@ export class Tariff {
 
     this.lines = lines;
     this.minimums = rule.prices.map(({ minimum = 0 }) => minimum);
-    this.bands = bands.map(({ above, prices, grains }) => ({
-      above,
-      prices,
-      rates: grains.map((g) => g / step),
-    }));
+    const pricesText =
+      !this.#chargesRequests && Math.max(lineOf[INPUT]!, lineOf[OUTPUT]!) < rule.prices.length;
+    this.bands = bands.map(({ above, prices, grains }) => {
+      const rates = grains.map((rate) => rate / step);
+      const of = (unit: number) => Number(rates[lineOf[unit]!]);
+      const text = {
+        input: of(INPUT),
+        output: of(OUTPUT),
+        cacheRead: of(CACHE_READ),
+        cacheWrite: of(CACHE_WRITE),
+      };
+      return { above, prices, rates, text: pricesText ? text : null };
+    });
     this.step = step;
     this.stepsPerPico = GRAINS_PER_PICO / step;
     this.#lineOf = lineOf;
@@ -106,6 +117,22 @@ export class Tariff {
     let index = this.bands.length - 1;
     while (this.bands[index]!.above >= inputTokens) index--;
     return this.bands[index]!;
+  }
+
+  /** The steps that a call of plain text costs, found without sorting it into lines. Null for any other call. */
+  textSteps(usage: UsageCounts): bigint | null {
+    const { inputTokens: input = 0, outputTokens: output = 0, details } = usage;
+    const { cacheReadTokens: read = 0, cacheWriteTokens: written = 0 } = usage;
+    if (!isCount(input) || !isCount(output) || !isCount(read) || !isCount(written)) return null;
+    if (usage.inputAudioTokens || usage.cacheAudioReadTokens || usage.outputAudioTokens) return null;
+    if (details) for (const name in details) if (details[name] !== 0) return null;
+    const uncached = input - read - written;
+    const { text } = this.bandFor(input);
+    if (text === null || uncached < 0) return null;
+    const steps =
+      uncached * text.input + read * text.cacheRead + written * text.cacheWrite + output * text.output;
+    // Every term is a whole number of 0 or more, so a sum that is a safe integer lost nothing on the way.
+    return steps <= Number.MAX_SAFE_INTEGER ? BigInt(steps) : null;
   }
 
   /** How much of `usage` falls on each line, each token once. A sentence if the counts contradict each other. */

@@ -9,7 +9,7 @@ export interface UpdateOptions {
   readonly url?: string | URL;
   /** By default, an hour. */
   readonly intervalMs?: number;
-  /** How long one download may take. By default, 30 seconds. */
+  /** How long one download may take. By default, 10 seconds. */
   readonly timeoutMs?: number;
   /** Hears of each failed download, and of entries that were skipped. By default, `process.emitWarning`. */
   readonly onError?: (error: RunmeterError) => void;
@@ -153,7 +153,7 @@ function checkUrl(url: string | URL): string {
 /** Downloads prices now and then at each interval. Until one succeeds, the bundled prices serve. */
 export function updateInBackground(options: UpdateOptions = {}): PriceUpdater {
   checkOptionNames(options, ["url", "intervalMs", "timeoutMs", "onError"], "updateInBackground's argument");
-  const { intervalMs = 3_600_000, timeoutMs = 30_000, onError = warn }: UpdateOptions = options;
+  const { intervalMs = 3_600_000, timeoutMs = 10_000, onError = warn }: UpdateOptions = options;
   if (typeof onError !== "function") throw invalidArgument("onError", "a function", onError);
   const subscriber = {
     intervalMs: checkDelay(intervalMs, "intervalMs"),

@@ -1,5 +1,7 @@
 import { BoundedMap } from "../usage/bounded-map.ts";
+import { BILLABLE_DETAILS } from "../usage/details.ts";
 import { messageOf } from "../usage/errors.ts";
+import type { UsageCounts } from "../usage/usage.ts";
 import { Bill } from "./bill.ts";
 import { ceilingOf } from "./ceiling.ts";
 import type { BillingRange, CallFacts, PriceCeiling, Pricer, Valuation } from "./contract.ts";
@@ -18,6 +20,10 @@ interface KnownCeiling {
   readonly ceiling: PriceCeiling | string;
   /** It holds for as long as none of these rules comes into force or leaves it. */
   readonly timedRules: readonly { holdsAt: (at: number) => boolean; held: boolean }[];
+}
+
+function hasFees({ details }: UsageCounts): boolean {
+  return BILLABLE_DETAILS.some((name) => details?.[name]);
 }
 
 function rangeKey(range: BillingRange): string {
@@ -54,12 +60,14 @@ export class EntryPricer implements Pricer {
     const { provider, model, selectedModelId, usage, passes } = call;
     const bill = new Bill(call, call.startedAt);
     const own = this.#list.scheduleForCall(provider, model, selectedModelId);
-    if (own === null) bill.omit(noModelReason(provider, model ?? selectedModelId));
-    else bill.charge(own, usage, passes?.length ? "fees" : "all");
+    const name = model ?? selectedModelId;
+    if (own !== null) bill.charge(own, usage, passes?.length ? "fees" : "all");
+    // A router of other models needs a price of its own only for fees.
+    else if (!passes?.length || hasFees(usage)) bill.omit(noModelReason(provider, name));
     for (const pass of passes ?? []) {
       const isOwn = pass.model === null || pass.model === model;
       const schedule = isOwn ? own : this.#list.scheduleFor(provider, pass.model);
-      if (schedule === null) bill.omit(noModelReason(provider, pass.model));
+      if (schedule === null) bill.omit(noModelReason(provider, pass.model ?? name));
       else bill.charge(schedule, pass.usage, "tokens");
     }
     const { cost, status, reason, ruleId } = bill;

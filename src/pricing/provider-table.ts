@@ -72,7 +72,8 @@ export class ProviderTable {
   match(name: string): ModelPricingEntry | null | undefined {
     const exact = this.get(name);
     if (exact) return exact;
-    for (const modelOf of (this.#indexes ??= this.layers.map(indexLayer))) {
+    this.#indexes ??= this.layers.map(indexLayer);
+    for (const modelOf of this.#indexes) {
       const model = modelOf(name);
       if (model !== undefined) return this.get(model) ?? null;
     }

@@ -58,6 +58,13 @@ describe("passes", () => {
     });
   });
 
+  test("make up the whole cost of an unpriced router, unless it also has fees", () => {
+    const routed = { model: "router", passes: [{ model: "gpt-4o", usage: SMALL }] };
+    expect(value(undefined, routed)).toMatchObject({ cost: Money.from("0.0125"), pricingReason: null });
+    const usage = { ...SMALL, details: { web_searches: 1 } };
+    expect(value(undefined, { ...routed, usage }).pricingReason).toContain("openai:router");
+  });
+
   test("are rounded together", () => {
     const policy = tokenPricing({ "gpt-4o": { input: "0.0000004", requests_kcount: "1000" } });
     const passes = Array(5).fill({ model: null, usage: { inputTokens: 1 } });

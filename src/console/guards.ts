@@ -1,0 +1,66 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { Context, MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import { secureHeaders } from "hono/secure-headers";
+import { messageOf, RunmeterError } from "../usage/errors.ts";
+
+const MAX_BODY_BYTES = 64 * 1024;
+
+// Any port is ours, so that an SSH tunnel works. It is the name that a rebinding page cannot fake.
+const LOOPBACK_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
+
+export function strictHeaders(): MiddlewareHandler {
+  const self = ["'self'"];
+  const none = ["'none'"];
+  return secureHeaders({
+    contentSecurityPolicy: {
+      defaultSrc: none,
+      scriptSrc: self,
+      styleSrc: self,
+      imgSrc: self,
+      connectSrc: self,
+      baseUri: none,
+      formAction: none,
+      frameAncestors: none,
+    },
+    referrerPolicy: "no-referrer",
+    strictTransportSecurity: false,
+    xFrameOptions: "DENY",
+  });
+}
+
+export const ownOriginOnly: MiddlewareHandler = (c, next) => {
+  const { host = "", origin = `http://${host}` } = c.req.header();
+  if (!LOOPBACK_HOST.test(host)) throw new HTTPException(403, { message: "The Host header is foreign" });
+  if (origin !== `http://${host}`) throw new HTTPException(403, { message: "The Origin header is foreign" });
+  c.header("Cache-Control", "no-store");
+  return next();
+};
+
+/** The token travels in a header, because a browser sends a cookie to every port of a host. */
+export function requireToken(token: string): MiddlewareHandler {
+  const digest = (header = "") => createHash("sha256").update(header).digest();
+  const expected = digest(`Bearer ${token}`);
+  return (c, next) => {
+    if (timingSafeEqual(digest(c.req.header("Authorization")), expected)) return next();
+    c.header("WWW-Authenticate", "Bearer");
+    throw new HTTPException(401, { message: "The token is missing or wrong" });
+  };
+}
+
+export function limitBody(): MiddlewareHandler {
+  return bodyLimit({
+    maxSize: MAX_BODY_BYTES,
+    onError() {
+      throw new HTTPException(413, { message: `The body is larger than ${MAX_BODY_BYTES} bytes` });
+    },
+  });
+}
+
+export function answerError(error: Error, c: Context): Response {
+  const body = { error: messageOf(error) };
+  if (error instanceof HTTPException) return c.json(body, error.status);
+  if (!(error instanceof RunmeterError)) return c.json(body, 500);
+  return c.json(body, error.code === "invalid_argument" ? 400 : 503);
+}

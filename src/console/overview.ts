@@ -1,0 +1,48 @@
+import { DAY, dateOf } from "../ledger/calendar.ts";
+import { checkFilter, type RecordFilter } from "../ledger/filter.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Overview } from "../ledger/reports.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import type { RunUsageSummary } from "../usage/summary.ts";
+
+const MAX_DAYS = 366;
+
+export interface LedgerFacts {
+  readonly location: string;
+  readonly isEmpty: boolean;
+  readonly tagNames: readonly string[];
+}
+
+export interface DailyOverview extends Overview {
+  /** Every day of the period. One without calls has no usage. */
+  readonly days: readonly { readonly date: string; readonly usage: RunUsageSummary | null }[];
+}
+
+export async function describeLedger(ledger: Ledger): Promise<LedgerFacts> {
+  const { total, runs, tagNames } = await ledger.overview();
+  return {
+    location: ledger.location,
+    isEmpty: runs + total.requests + total.providerReceipts === 0,
+    tagNames,
+  };
+}
+
+function datesOf(filter: RecordFilter): string[] {
+  const { period, calendar } = checkFilter(filter);
+  if (period.end - period.start < (MAX_DAYS + 1) * DAY) {
+    const first = calendar.dayOf(period.start);
+    const length = calendar.dayOf(period.end - 1) - first + 1;
+    if (length >= 1 && length <= MAX_DAYS) return Array.from({ length }, (_, index) => dateOf(first + index));
+  }
+  throw new RunmeterError("invalid_argument", `The period between from and to must be 1 to ${MAX_DAYS} days`);
+}
+
+export async function dailyOverview(ledger: Ledger, filter: RecordFilter): Promise<DailyOverview> {
+  const dates = datesOf(filter);
+  const [overview, { rows }] = await Promise.all([
+    ledger.overview(filter),
+    ledger.report({ ...filter, by: "day" }),
+  ]);
+  const usageOn = new Map(rows.map(({ key, ...usage }) => [key, usage]));
+  return { ...overview, days: dates.map((date) => ({ date, usage: usageOn.get(date) ?? null })) };
+}

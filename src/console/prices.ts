@@ -1,0 +1,119 @@
+import { HTTPException } from "hono/http-exception";
+import type { Ledger } from "../ledger/ledger.ts";
+import { currentCatalog } from "../pricing/catalogs.ts";
+import { keyOf, type ModelPriceRule, type ModelPricingEntry } from "../pricing/entry.ts";
+import { checkPricingEntry } from "../pricing/entry-check.ts";
+import { Schedule } from "../pricing/schedule.ts";
+import { checkOptionNames } from "../usage/arguments.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import { isShown, type RateRow } from "./rate-columns.ts";
+import { componentsOf, rowsOf } from "./rate-rows.ts";
+
+export interface PriceListing {
+  readonly key: string;
+  readonly provider: string;
+  readonly model: string;
+  readonly isSaved: boolean;
+  readonly rows: readonly RateRow[];
+  readonly serviceTiers: readonly string[];
+}
+
+export interface PricePage {
+  readonly prices: readonly PriceListing[];
+  /** How many match the search. */
+  readonly count: number;
+}
+
+/** What the editor shows of one model. */
+export interface PriceSheet extends Omit<PriceListing, "serviceTiers"> {
+  /** What prices the model today. It has another key if the model is an alias, and is null if nothing does. */
+  readonly entry: ModelPricingEntry | null;
+  /** The standard rule in force, which `rows` show. */
+  readonly ruleId: string;
+  /** For a model without a price, the keys of those with a name like it. */
+  readonly similar: readonly string[];
+}
+
+const BLANK_RULE: ModelPriceRule = { ruleId: "standard", constraint: {}, prices: [] };
+
+function standardRule(entry: ModelPricingEntry): ModelPriceRule {
+  const { ruleId } = new Schedule(entry, "catalog").ruleFor(null, null, Date.now())!;
+  return entry.rules.find((rule) => rule.ruleId === ruleId)!;
+}
+
+/** Without a search, saved prices and the models that the ledger has seen come first. */
+export async function listPrices(
+  ledger: Ledger,
+  search: string,
+  { limit, offset }: { limit: number; offset: number },
+): Promise<PricePage> {
+  const saved = await ledger.savedPrices();
+  const catalog = currentCatalog().withEntries(saved);
+  let entries = catalog.search(search);
+  if (search.trim() === "") {
+    const { rows } = await ledger.report({ by: "model", limit: 100 });
+    const used = rows.flatMap(({ key }) => (key === null ? [] : (catalog.find(key) ?? [])));
+    entries = [...new Set([...saved, ...used, ...entries])];
+  }
+  const prices = entries.slice(offset, offset + limit).map((entry) => ({
+    key: keyOf(entry),
+    provider: entry.provider,
+    model: entry.model,
+    isSaved: saved.includes(entry),
+    rows: rowsOf(standardRule(entry).prices),
+    serviceTiers: [...new Set(entry.rules.flatMap(({ serviceTier }) => serviceTier ?? []))],
+  }));
+  return { prices, count: entries.length };
+}
+
+export async function priceSheet(ledger: Ledger, givenKey: string): Promise<PriceSheet> {
+  const { provider, model } = checkPricingEntry(givenKey, { input: 0 });
+  const key = keyOf({ provider, model });
+  const saved = await ledger.savedPrices();
+  const catalog = currentCatalog().withEntries(saved);
+  const found = catalog.get(key) ?? catalog.find(model, provider);
+  // A reseller has the maker's standard prices but not its tiers.
+  const rules = found?.rules.filter(({ serviceTier }) => found.provider === provider || !serviceTier);
+  const entry = found && rules ? { ...found, rules } : null;
+  const { ruleId, prices } = entry ? standardRule(entry) : BLANK_RULE;
+  return {
+    key,
+    provider,
+    model,
+    isSaved: saved.some((price) => keyOf(price) === key),
+    entry,
+    ruleId,
+    rows: rowsOf(prices),
+    similar: entry ? [] : catalog.suggest(model, provider),
+  };
+}
+
+/** Replaces the shown rates of the standard rule in force, and keeps the rest of the entry. */
+export async function savePriceSheet(
+  ledger: Ledger,
+  givenKey: string,
+  edit: Record<string, unknown>,
+): Promise<ModelPricingEntry> {
+  checkOptionNames(edit, ["ruleId", "rows"], "The body");
+  const shown = componentsOf(edit.rows);
+  const { key, provider, model, entry, ruleId } = await priceSheet(ledger, givenKey);
+  if (edit.ruleId !== ruleId) {
+    const message = `ruleId must be "${ruleId}", the standard rule that is now in force. Reload to edit it.`;
+    throw new HTTPException(409, { message });
+  }
+  const rules = (entry?.rules ?? [BLANK_RULE]).map((rule) => {
+    if (rule.ruleId !== ruleId) return rule;
+    const prices = [...shown, ...rule.prices.filter((price) => !isShown(price))];
+    if (prices.length === 0)
+      throw new RunmeterError("invalid_argument", "rows.0.input or another rate is needed");
+    return { ...rule, prices, source: undefined };
+  });
+  return ledger.savePrice(key, {
+    ...entry,
+    provider,
+    model,
+    rules,
+    source: "console",
+    sourceRevision: "manual",
+  });
+}

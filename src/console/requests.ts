@@ -1,0 +1,71 @@
+import type { Context } from "hono";
+import type { RecordFilter } from "../ledger/filter.ts";
+import { checkOptionNames, invalidArgument, isObject } from "../usage/arguments.ts";
+import { RunmeterError } from "../usage/errors.ts";
+
+const TAG_PREFIX = "where.";
+const FILTER_FIELDS = ["from", "to", "timeZone", "model", "provider", "agent"] as const;
+const MAX_PAGE_SIZE = 10_000;
+
+type Fields<Name extends string> = Partial<Record<Name, string>>;
+
+function parametersOf(c: Context): [string, string][] {
+  return [...new URL(c.req.url).searchParams];
+}
+
+/** A misspelt filter is refused, since it would pass everything off as its result. */
+function knownFields<Name extends string>(pairs: [string, string][], names: Name[]): Fields<Name> {
+  const fields = Object.fromEntries(pairs);
+  checkOptionNames(fields, names, "The query");
+  return fields as Fields<Name>;
+}
+
+export function queryOf<Name extends string>(c: Context, ...names: Name[]): Fields<Name> {
+  return knownFields(parametersOf(c), names);
+}
+
+/** An empty name selects what has none. */
+export function nameOrNone(name: string | undefined): string | null | undefined {
+  return name === "" ? null : name;
+}
+
+/** The filter in the query, whose tags are written `where.NAME=VALUE`, and the query's `otherNames`. */
+export function filterOf<Name extends string>(
+  c: Context,
+  ...otherNames: Name[]
+): [RecordFilter, Fields<Name>] {
+  const pairs = parametersOf(c);
+  const isTag = ([name]: [string, string]) => name.startsWith(TAG_PREFIX);
+  const tags = pairs.filter(isTag).map(([name, value]) => [name.slice(TAG_PREFIX.length), value] as const);
+  const fields = knownFields(
+    pairs.filter((pair) => !isTag(pair)),
+    [...FILTER_FIELDS, ...otherNames],
+  );
+  const filter = {
+    from: fields.from,
+    to: fields.to,
+    timeZone: fields.timeZone,
+    where: Object.fromEntries(tags),
+    model: nameOrNone(fields.model),
+    provider: nameOrNone(fields.provider),
+    agent: nameOrNone(fields.agent),
+  };
+  return [filter, fields];
+}
+
+export function countOf(text: string, field: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw invalidArgument(field, "a whole number", text);
+  return Number(text);
+}
+
+export function pageOf({ limit = "50", offset = "0" }: Fields<"limit" | "offset">) {
+  const size = countOf(limit, "limit");
+  if (size < 1 || size > MAX_PAGE_SIZE) throw invalidArgument("limit", `from 1 to ${MAX_PAGE_SIZE}`, size);
+  return { limit: size, offset: countOf(offset, "offset") };
+}
+
+export async function bodyOf(c: Context): Promise<Record<string, unknown>> {
+  const body: unknown = await c.req.json().catch(() => null);
+  if (isObject(body)) return body;
+  throw new RunmeterError("invalid_argument", "The body must be a JSON object");
+}

@@ -126,7 +126,7 @@ test("every bundled model costs what genai-prices says, but for the named differ
       if (reason) seen.add(reason);
       else
         unexplained.push(
-          `${provider}:${name} ${serviceTier} ${ours.cost} ${theirs?.total_price} ${ours.reason}`,
+          `${provider}:${name} ${serviceTier} ${String(ours.cost)} ${theirs?.total_price} ${ours.reason}`,
         );
     }
   }

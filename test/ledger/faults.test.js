@@ -1,0 +1,198 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite from "better-sqlite3";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { databases, postgres, sqlite } from "../support/databases.js";
+import { findPostgres, startPostgres } from "../support/postgres-server.js";
+import { balancesOf, metered, open, plain, recordsOf, startWorker } from "./fixtures.js";
+
+const BUDGET = { name: "all", limit: "1000", window: "total" };
+const SLOW = { timeout: 20_000 };
+
+/** The budget, the report's rollups and the records themselves all tell one story. It gives the records. */
+async function expectWhole(ledger) {
+  const records = (await recordsOf(ledger)).map(({ record }) => record);
+  const sum = (amountOf) => records.reduce((total, record) => total + (amountOf(record)?.picos ?? 0n), 0n);
+  const spent = sum(({ requestUsage }) => requestUsage.cost);
+  const { total } = await ledger.report();
+  expect([total.requests, total.cost.picos]).toEqual([records.length, spent]);
+  const [balance] = (await ledger.listBudgets())[0].balances;
+  expect([balance.spent.picos, balance.assumed.picos, balance.held.picos]).toEqual([
+    spent,
+    sum(({ assumedCost }) => assumedCost),
+    0n,
+  ]);
+  return records;
+}
+
+function expectAllStored(records, lines) {
+  const ids = records.flatMap(({ providerResponseId }) => providerResponseId ?? []);
+  expect(new Set(ids).size).toBe(ids.length);
+  expect(ids).toEqual(expect.arrayContaining(lines.flatMap(({ answered }) => answered ?? [])));
+  expect(records.length).toBeGreaterThanOrEqual(lines.filter(({ sent }) => sent).length);
+}
+
+describe.each(databases)("$name", (database) => {
+  it("has every call that was sent after workers are killed under load", async () => {
+    const location = await database.create();
+    const ledger = await open(location);
+    await ledger.setBudget(BUDGET);
+    const workers = [1, 2, 3].map(() => startWorker({ location, job: "load", leaseMs: 300 }));
+    await expect.poll(() => Math.min(...workers.map(({ lines }) => lines.length)), SLOW).toBeGreaterThan(150);
+    await Promise.all(workers.map(({ kill }) => kill()));
+    await expect.poll(async () => (await balancesOf(ledger))[0].held, SLOW).toBe("0");
+    expectAllStored(
+      await expectWhole(ledger),
+      workers.flatMap(({ lines }) => lines),
+    );
+  });
+
+  it("stores the other writes of a commit when one cannot be stored", async () => {
+    const { ledger, meter } = await metered(database, { onWarning() {} });
+    const receipt = { provider: "exa", product: "search", timestamp: new Date(), currency: "USD" };
+    const pay = (cost) => meter.run((run) => run.recordProviderUsage({ ...receipt, usageId: cost, cost }));
+    const results = await Promise.allSettled(["1", "1e30", "2"].map(pay));
+    expect(results.map(({ reason }) => reason?.code)).toEqual([undefined, "usage_report_failed", undefined]);
+    expect(String((await ledger.report()).total.cost)).toBe("3");
+  });
+});
+
+describe("SQLite", () => {
+  it("waits for another connection's lock while the event loop runs", async () => {
+    const { location, provider, call } = await metered(sqlite);
+    const other = new Sqlite(location).exec("BEGIN IMMEDIATE");
+    const calling = call();
+    // Were the loop frozen, this timer could not fire, and the lock would never be let go.
+    await sleep(300);
+    expect(provider.requests).toEqual([]);
+    expect((await (await open(location)).report()).total.requests).toBe(0);
+    other.exec("ROLLBACK").close();
+    expect((await calling).usage.requests).toBe(1);
+  });
+
+  it.skipIf(process.platform !== "linux")(
+    "sends nothing unrecorded on a full disk, and recovers",
+    async () => {
+      const location = await sqlite.create();
+      const first = await open(location);
+      await first.setBudget(BUDGET);
+      await first.close();
+      // A limit on the size of files fails writes as a full disk does, and can be lifted.
+      const worker = startWorker({ location, job: "fill" }, ["prlimit", "--fsize=600000:unlimited"]);
+      await expect
+        .poll(() => worker.lines.at(-1)?.failed, SLOW)
+        .toMatch(/usage_report_failed|ledger_unavailable/);
+      execFileSync("prlimit", [`--pid=${worker.child.pid}`, "--fsize=unlimited"]);
+      worker.child.stdin.end();
+      expect(await worker.exited).toEqual([0, null]);
+      const records = await expectWhole(await open(location));
+      expectAllStored(records, worker.lines);
+      expect(records.map(({ usageStatus }) => usageStatus)).toEqual(
+        worker.lines.filter(({ sent }) => sent).map(() => "complete"),
+      );
+    },
+  );
+});
+
+/** A loopback proxy to the test's own server. `shouldCut` can drop the answer to a write that has committed. */
+async function proxyTo(location) {
+  const target = new URL(location);
+  const proxy = { cuts: 0, shouldCut: () => false, isDown: false, rewrite: (text) => text };
+  const server = createServer({ noDelay: true }, (client) => {
+    if (proxy.isDown) return client.destroy();
+    const upstream = connect(Number(target.port || 5432), target.hostname).setNoDelay();
+    let wrote = false;
+    client.on("data", (bytes) => upstream.write(proxy.rewrite(bytes.toString("latin1")), "latin1"));
+    upstream.on("data", (bytes) => {
+      wrote ||= /(INSERT 0|UPDATE|DELETE) [1-9]/.test(bytes.toString("latin1"));
+      const committed = wrote && bytes.includes("COMMIT\0");
+      if (committed) wrote = false;
+      if (!committed || !proxy.shouldCut()) return void client.write(bytes);
+      proxy.cuts++;
+      client.destroy();
+    });
+    client.on("error", () => {}).on("close", () => upstream.destroy());
+    upstream.on("error", () => {}).on("close", () => client.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const url = new URL(location);
+  url.host = `127.0.0.1:${server.address().port}`;
+  return Object.assign(proxy, { location: url.href });
+}
+
+describe.skipIf(!postgres)("PostgreSQL", () => {
+  it("books and alerts once when the answer to a commit is lost", async () => {
+    const proxy = await proxyTo(await postgres.create());
+    const { ledger, provider, alerts, call } = await metered(postgres, { location: proxy.location });
+    await ledger.setBudget({ ...BUDGET, limit: "0.015", alertAt: [0.05, 0.1, 0.15] });
+    let commits = 0;
+    proxy.shouldCut = () => commits++ % 3 !== 2;
+    for (let count = 0; count < 3; count++) await call();
+    const [record] = await expectWhole(ledger);
+    expect(proxy.cuts).toBeGreaterThanOrEqual(6);
+    expect([provider.requests.length, alerts.map(({ threshold }) => threshold)]).toEqual([
+      3,
+      [0.05, 0.1, 0.15],
+    ]);
+    commits = 0;
+    expect(await ledger.importRecords([{ ...record, recordId: "x", providerResponseId: "x" }])).toEqual({
+      imported: 1,
+      skipped: 0,
+    });
+    expect(plain(await ledger.overview())).toMatchObject({ runs: 4, total: { requests: 4, cost: "0.003" } });
+  });
+
+  it("charges nothing for a call that was noted but never sent because of an outage", async () => {
+    const proxy = await proxyTo(await postgres.create());
+    const { ledger, provider, ask, meter, call } = await metered(postgres, {
+      location: proxy.location,
+      onWarning() {},
+    });
+    await ledger.setBudget(BUDGET);
+    proxy.shouldCut = () => (proxy.isDown = true);
+    await ask();
+    expect(provider.requests).toEqual([]);
+    Object.assign(proxy, { shouldCut: () => false, isDown: false });
+    await call();
+    await meter.flush();
+    expect(await expectWhole(ledger)).toHaveLength(1);
+  });
+
+  it.skipIf(!findPostgres())("rides out a crash and restart of the server under load", async () => {
+    const server = await startPostgres();
+    onTestFinished(() => server.remove());
+    const { ledger, meter, provider, ask } = await metered(postgres, {
+      location: server.url,
+      onWarning() {},
+    });
+    await ledger.setBudget(BUDGET);
+    let running = true;
+    async function caller() {
+      // A restart that outlasts the ledger's patience fails some runs, and their usage is delivered later.
+      while (running) await meter.run(() => ask({ reply: { delayMs: 5 } })).catch(() => {});
+    }
+    const load = Promise.all(Array.from({ length: 8 }, caller));
+    await expect.poll(() => provider.requests.length, SLOW).toBeGreaterThan(50);
+    await server.crash();
+    await server.start();
+    const sentBefore = provider.requests.length;
+    await expect.poll(() => provider.requests.length, SLOW).toBeGreaterThan(sentBefore + 50);
+    running = false;
+    await load;
+    await meter.flush();
+    expect(await expectWhole(ledger)).toHaveLength(provider.requests.length);
+  });
+
+  it("works on when a pooler loses its prepared statements", async () => {
+    const proxy = await proxyTo(await postgres.create());
+    const { ledger, call } = await metered(postgres, { location: proxy.location });
+    await ledger.setBudget(BUDGET);
+    await call();
+    proxy.rewrite = (text) => text.replaceAll(/runmeter_[0-9a-f](?=[0-9a-f]{39}\0)/g, "runmeter_x");
+    await call();
+    expect(await expectWhole(ledger)).toHaveLength(2);
+  });
+});

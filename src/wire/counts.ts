@@ -1,5 +1,5 @@
 import { isCount } from "../usage/arguments.ts";
-import { addDetails, type DetailName, type UsageDetails } from "../usage/details.ts";
+import { addDetails, type DetailName, type TOKEN_DETAILS, type UsageDetails } from "../usage/details.ts";
 import { TOKEN_COUNTERS, type TokenCounts, type UsageCounts } from "../usage/usage.ts";
 import type { Observation } from "./contract.ts";
 
@@ -74,13 +74,26 @@ export function nested(reported: Reported): TokenCounts & UsageCounts {
   const [inputAudioTokens, cacheAudioReadTokens] = split(reported.inputAudioTokens, cachedAudio);
   const outputAudioTokens = ofOutput(reported.outputAudioTokens);
 
-  const fitted = { ...given };
-  [fitted.input_image_tokens, fitted.cache_image_read_tokens] = split(given.input_image_tokens, cachedImage);
-  [fitted.input_video_tokens, fitted.cache_video_read_tokens] = split(given.input_video_tokens, cachedVideo);
-  for (const name of WRITE_DETAILS) if (given[name]) fitted[name] = ofWrites(given[name]);
-  for (const name of OUTPUT_DETAILS) if (given[name]) fitted[name] = ofOutput(given[name]);
+  const [input_image_tokens, cache_image_read_tokens] = split(given.input_image_tokens, cachedImage);
+  const [input_video_tokens, cache_video_read_tokens] = split(given.input_video_tokens, cachedVideo);
+  const fitted: UsageDetails = {
+    input_image_tokens,
+    input_video_tokens,
+    cache_image_read_tokens,
+    cache_video_read_tokens,
+    cache_write_12h_tokens: ofWrites(given.cache_write_12h_tokens),
+    cache_write_1h_tokens: ofWrites(given.cache_write_1h_tokens),
+    output_image_tokens: ofOutput(given.output_image_tokens),
+    output_video_tokens: ofOutput(given.output_video_tokens),
+    output_reasoning_tokens: ofOutput(given.output_reasoning_tokens),
+    output_citation_tokens: ofOutput(given.output_citation_tokens),
+  } satisfies Record<(typeof TOKEN_DETAILS)[number], number>;
   const details: UsageDetails = {};
-  for (const name in fitted) if (fitted[name as DetailName]) details[name] = fitted[name as DetailName]!;
+  for (const name in fitted) if (fitted[name]) details[name] = fitted[name];
+  for (const name in given) {
+    const count = given[name as DetailName];
+    if (count && !(name in fitted)) details[name] = count;
+  }
 
   return {
     inputTokens,
@@ -93,14 +106,6 @@ export function nested(reported: Reported): TokenCounts & UsageCounts {
     details,
   };
 }
-
-const WRITE_DETAILS = ["cache_write_12h_tokens", "cache_write_1h_tokens"] as const;
-const OUTPUT_DETAILS = [
-  "output_image_tokens",
-  "output_video_tokens",
-  "output_reasoning_tokens",
-  "output_citation_tokens",
-] as const;
 
 export function sumOf(parts: readonly UsageCounts[]): Reported & { details: Details } {
   const sum: Reported & { details: UsageDetails } = { details: {} };

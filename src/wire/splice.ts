@@ -23,10 +23,10 @@ export function setField(text: string, parsed: Json, path: readonly string[], va
 
 /** Where the value of the outermost object's `key` starts. As in parsing, the last duplicate wins. */
 function valueStart(text: string, key: string): number {
-  // Without the opening quote, which is too common a character to search for quickly.
-  const name = `${key}"`;
-  const first = text.indexOf(name);
-  if (first !== -1 && !text.includes(name, first + 1)) return skip(SEPARATORS, text, first + name.length);
+  // A name that appears once needs no walk. Searching is fastest from a rare character.
+  const tail = `${key.slice(Math.max(key.search(/[_A-Z]/), 0))}"`;
+  const first = text.indexOf(tail);
+  if (first !== -1 && !text.includes(tail, first + 1)) return skip(SEPARATORS, text, first + tail.length);
   let found = 0;
   let at = skip(SEPARATORS, text, text.indexOf("{") + 1);
   while (text[at] === '"') {

@@ -202,6 +202,7 @@ describe("the hold", () => {
   });
 
   test.each([
+    ["https://api.openai.com/v1/images/edits", { model: "gpt-image-1", images: [{ file_id: "file_1" }] }],
     chat([{ type: "image_url" }]),
     chat([{ type: "hologram" }]),
     chat("Hello", { web_search_options: {} }),

@@ -64,7 +64,8 @@ function clientCalls(blocks: unknown): number {
   return objectsOf(blocks).filter(({ type }) => type === "tool_use").length;
 }
 
-const MARKERS = /"(?:message_(?:start|delta|stop)|tool_use|error)"/g;
+// message_start, message_delta, message_stop, tool_use and error.
+const MARKERS = [/sage_|_use"|rror"/g];
 const USAGE_FIELDS = [
   "input_tokens",
   "output_tokens",

@@ -1,5 +1,5 @@
 import type { CountReader, Details, Reported } from "../counts.ts";
-import { labelOf, objectsOf } from "../json.ts";
+import { listOf, objectOf } from "../json.ts";
 
 /** Google's counts as they are sent: each total, and its list by modality. */
 interface GoogleUsage {
@@ -16,10 +16,15 @@ interface GoogleUsage {
 
 /** Google counts tools' prompts apart from the prompt, and thoughts apart from the answer. It omits zeros. */
 export function googleCounts(usage: GoogleUsage, read: CountReader, hosted: Details = {}): Reported {
-  const tokens = (list: unknown, name: string) =>
-    objectsOf(list)
-      .filter(({ modality }) => labelOf(modality)?.toUpperCase() === name)
-      .reduce((sum, entry) => sum + read.optional(entry.tokenCount ?? entry.tokens), 0);
+  const tokens = (list: unknown, name: string) => {
+    let sum = 0;
+    for (const entry of listOf(list)) {
+      const { modality, tokenCount, tokens } = objectOf(entry);
+      if (typeof modality === "string" && modality.toUpperCase() === name)
+        sum += read.optional(tokenCount ?? tokens);
+    }
+    return sum;
+  };
   const input = (name: string) => tokens(usage.promptModalities, name) + tokens(usage.toolModalities, name);
   const cached = (name: string) => tokens(usage.cachedModalities, name);
   const thoughts = read.optional(usage.thoughts);

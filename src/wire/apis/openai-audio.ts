@@ -6,7 +6,7 @@ import { countOf, type Json, objectOf } from "../json.ts";
 import { identify } from "../observation.ts";
 import type { StreamRules } from "../stream/tap.ts";
 
-const MARKERS = /\.done"|"error"/g;
+const MARKERS = [/\.done"|"error"/g];
 
 /** Audio streams report their usage in one closing event. */
 function closedBy(seen: Observation, read: (event: Json) => void): StreamRules {

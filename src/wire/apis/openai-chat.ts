@@ -15,8 +15,8 @@ import {
 } from "./openai-chat-request.ts";
 import { openaiCounts, reportedCost } from "./openai-usage.ts";
 
-// Of a tool call's chunks, only the first has a name.
-const MARKERS = /"(?:usage|finish_reason|name|error|executed_tools)"(?!: ?(?:null|""))|\[DONE\]/g;
+// A usage, a finish_reason, a tool call's name (only in its first chunk), an error, executed_tools and [DONE].
+const MARKERS = [/"usage"(?!: ?null)|reason"(?!: ?(?:null|""))/g, /name"|rror"|ools"|DONE\]/g];
 const MAX_TRACKED_CALLS = 4096;
 
 /** Reads a whole completion, or the chunks of one. */

@@ -28,10 +28,12 @@ function imagesAsked({ n }: Json): number {
   return choicesOf(typeof n === "string" ? Number(n) : n);
 }
 
-const MARKERS = /\.completed"|"error"/g;
+const MARKERS = [/\.completed"|"error"/g];
 // No field caps an image's tokens. These are above the largest size and quality, with its previews.
 const FIRST_GENERATION_TOKENS = 8192;
 const LATER_GENERATION_TOKENS = 32_768;
+// An edit takes up to 16 images and a mask, and scales each down.
+const MOST_INPUT_IMAGES = 17;
 
 export const openaiImages: Api = {
   owner: "openai",
@@ -51,16 +53,17 @@ export const openaiImages: Api = {
       },
     };
   },
-  bound({ request, modelId, url }) {
+  bound({ request, modelId, url, bytes }) {
     const choices = imagesAsked(request);
     if (/dall-e|grok|imagen|flux/i.test(modelId ?? "dall-e")) {
       return { inputTokens: 0, outputCap: 0, details: { image_generations: choices } };
     }
+    const edits = !url.pathname.endsWith("/generations");
     return {
       choices,
       outputCap: modelId?.startsWith("gpt-image-1") ? FIRST_GENERATION_TOKENS : LATER_GENERATION_TOKENS,
       mediaOutput: true,
-      hiddenInput: !url.pathname.endsWith("/generations"),
+      ...(edits && { inputTokens: bytes + MOST_INPUT_IMAGES * FIRST_GENERATION_TOKENS, mediaInput: true }),
     };
   },
 };

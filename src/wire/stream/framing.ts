@@ -17,6 +17,7 @@ function endsOf(chunk: string, separator: string, from: number, ends: number[]):
 
 // A line ends in CRLF, LF or CR, so each of these is the end of one line and then an empty one.
 const BLANK_LINE = /\n\n|[\n\r]\r\n?/g;
+const DATA_LINE = /(?:^|[\r\n])data:([^\r\n]*)/g;
 
 export function serverSentEvents(): Framing {
   let previous = "";
@@ -24,9 +25,9 @@ export function serverSentEvents(): Framing {
   return {
     ends(chunk) {
       const ends: number[] = [];
-      const [first, second] = chunk;
+      const first = chunk[0];
       const afterLine = previous === "\n" || previous === "\r";
-      if (afterLine && first === "\r") ends.push(second === "\n" ? 2 : 1);
+      if (afterLine && first === "\r") ends.push(chunk[1] === "\n" ? 2 : 1);
       // The LF of a CRLF that ended an event is an event of its own, or a reader would wait for it.
       else if (first === "\n" && (previous === "\n" || betweenEvents)) ends.push(1);
       const from = ends[0] ?? 0;
@@ -41,11 +42,10 @@ export function serverSentEvents(): Framing {
       return ends;
     },
     payload(event) {
-      const lines = textOf(event).split(/[\r\n]/);
-      const data = lines
-        .flatMap((line) => (line.startsWith("data:") ? line.slice(5) : []))
-        .join("\n")
-        .trim();
+      const text = textOf(event);
+      let data = "";
+      for (let line = DATA_LINE.exec(text); line !== null; line = DATA_LINE.exec(text)) data += line[1];
+      data = data.trim();
       return data.startsWith("{") ? parseJson(data) : data;
     },
   };

@@ -32,7 +32,7 @@ export function readBedrockUsage(usage: Json, seen: Observation, hosted: Details
 const MARKERS = [/"(?:usage|stopReason|toolUseId|message|Message)"/g];
 
 /** Reads a whole response, or the events of one, which their fields tell apart. */
-export class ConverseReader implements StreamRules {
+class ConverseReader implements StreamRules {
   readonly markers = MARKERS;
   readonly #seen: Observation;
   readonly #hosted: Details = {};

@@ -22,4 +22,4 @@ export { type RunState, selectUsageSnapshot, UsageSnapshot } from "./usage/snaps
 export { type RunUsageSummary, summarizeUsage } from "./usage/summary.ts";
 export type { Tags } from "./usage/tags.ts";
 export { RequestUsage, RunUsage } from "./usage/usage.ts";
-export { extractUsage } from "./wire/extract.ts";
+export { type ExtractUsageOptions, extractUsage } from "./wire/extract.ts";

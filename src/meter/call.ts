@@ -8,6 +8,7 @@ import type { Money } from "../usage/money.ts";
 import type { Attribution, ModelRecordIdentity, ModelUsageRecord } from "../usage/records.ts";
 import type { Exchange, Observation } from "../wire/contract.ts";
 import type { OpenCall, Page } from "./books.ts";
+import type { Invocation } from "./context.ts";
 import { type Ending, type ResponseSink, standingAfter } from "./ending.ts";
 import { FREE, isoTime, modelRecord, NOT_PRICED, PENDING, valueObservation } from "./model-record.ts";
 import { withinGrace } from "./open-work.ts";
@@ -20,6 +21,8 @@ export interface CallRequest extends BoundedRequest, Pick<Exchange, "providerAss
   /** The caller's signal and the run's, as one. */
   readonly signal: AbortSignal | undefined;
 }
+
+const CAP_FIELD = /max_?(completion_?|output_?)?tokens/i;
 
 /** One model request on its path: admit, send, observe, price, book, check. The adapter does the sending. */
 export class Call implements Generation, OpenCall, ResponseSink {
@@ -79,7 +82,7 @@ export class Call implements Generation, OpenCall, ResponseSink {
     return refusal;
   }
 
-  /** Admits the call again as the HTTP request that it has become, which shows more than the adapter above saw. */
+  /** Admits the call again as the request that it has become, which shows more than the adapter above saw. */
   readmit(request: CallRequest): Promise<Error | null> {
     this.#request = request;
     return this.#take(false);
@@ -89,9 +92,10 @@ export class Call implements Generation, OpenCall, ResponseSink {
     return this.hold.amount?.picos ?? 0n;
   }
 
-  /** The provider rejected the output cap that we chose. True if a lower one is worth another attempt. */
-  learnRejectedCap(outputCap: number): boolean {
-    return this.#demand.learnRejectedCap(outputCap);
+  /** Whether an error's text rejects the output cap that we chose, and a lower one is worth another attempt. */
+  learnRejectedCap(errorText: string): boolean {
+    const { outputCap } = this.hold;
+    return outputCap !== null && CAP_FIELD.test(errorText) && this.#demand.learnRejectedCap(outputCap);
   }
 
   isOverLimit(observation: Observation): boolean {
@@ -158,7 +162,7 @@ export class Call implements Generation, OpenCall, ResponseSink {
       refusal ??= await this.hold.take({ demand, signal, stopped: run.stopped, transact: this.#transact });
       signal?.throwIfAborted();
     } catch (fault) {
-      this.#withdraw();
+      this.withdraw();
       signal?.throwIfAborted();
       return run.refuseUnstored(fault);
     }
@@ -167,12 +171,12 @@ export class Call implements Generation, OpenCall, ResponseSink {
       return null;
     }
     const error = run.refuse(refusal);
-    this.#withdraw();
+    this.withdraw();
     return error;
   }
 
   /** Nothing was sent, so nothing is recorded. */
-  #withdraw(): void {
+  withdraw(): void {
     const { delivery } = this.page;
     this.#close();
     this.#span?.end();
@@ -249,4 +253,23 @@ export class Call implements Generation, OpenCall, ResponseSink {
     const standing = standingAfter(ending, observation, valuation, exposure, now);
     return modelRecord(this.#identity!, request, observation, valuation, standing);
   }
+}
+
+/** Starts a call of `run`, or takes over the one that the adapter above has admitted for it. */
+export function openCall(
+  run: RunNode,
+  request: CallRequest,
+  attribution: Attribution,
+  invocation: Invocation | null | undefined,
+): { readonly call: Call; readonly admission: Promise<Error | null> } {
+  const above = invocation?.call;
+  const adopted = above?.run === run ? above : null;
+  if (adopted === null) above?.withdraw();
+  const countsToolCalls = invocation?.countsToolCalls ?? true;
+  const call = adopted ?? new Call(run, request, attribution, countsToolCalls, invocation?.metered[0]);
+  if (invocation) {
+    invocation.call = null;
+    invocation.metered.push(call);
+  }
+  return { call, admission: adopted ? call.readmit(request) : call.admit() };
 }

@@ -1,7 +1,8 @@
 import { checkCount } from "../usage/arguments.ts";
+import type { Attribution } from "../usage/records.ts";
 import type { Exchange } from "../wire/contract.ts";
-import { Call, type CallRequest } from "./call.ts";
-import { AGENT_WORK, type Context, currentContext } from "./context.ts";
+import { type CallRequest, openCall } from "./call.ts";
+import { AGENT_WORK, currentContext, type Invocation } from "./context.ts";
 import type { ResponseSink } from "./ending.ts";
 import type { Engine } from "./engine.ts";
 import { endingOfFault, receive } from "./incoming.ts";
@@ -11,7 +12,6 @@ import { Poll } from "./poll.ts";
 import { refusalResponse } from "./refusal.ts";
 import { asError, eitherSignal, RunNode } from "./run-node.ts";
 
-const CAP_FIELD = /max_?(completion_?|output_?)?tokens/i;
 const COUNT_TIMEOUT_MS = 30_000;
 
 /** The HTTP adapter. Its calls are `bound`'s, else the current run's, else each its own. */
@@ -23,7 +23,11 @@ export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
     if (route === null) return engine.transport(input, init);
 
     const current = currentContext(engine);
-    const context = bound === null || current?.run === bound ? current : undefined;
+    const invocation = current?.invocation;
+    // An agent's model may have been given the fetch of a run above the agent's own.
+    const isWithin =
+      bound === null || (invocation ? current.run.chain.includes(bound) : current?.run === bound);
+    const context = isWithin ? current : undefined;
     const body = init?.body ?? (isRequest ? input.body : null);
     const outgoing =
       typeof body === "string" || body instanceof FormData
@@ -34,9 +38,11 @@ export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
     const exchange = route.open(outgoing.body, outgoing.headers);
     if (exchange === null) return outgoing.send(engine.transport, null, outgoing.signal);
 
-    const run = bound ?? context?.run ?? new RunNode(engine, {}, { lifetime: "single", parent: null });
+    const run = context?.run ?? bound ?? new RunNode(engine, {}, { lifetime: "single", parent: null });
     const attempt = new HttpCall(run, outgoing, exchange);
-    return exchange.polls === null ? attempt.generate(context) : attempt.poll(exchange.polls);
+    return exchange.polls === null
+      ? attempt.generate(context?.attribution ?? AGENT_WORK, invocation)
+      : attempt.poll(exchange.polls);
   };
 }
 
@@ -89,19 +95,10 @@ class HttpCall implements CallRequest {
     throw new Error(`the count endpoint answered ${response.status} with no count`);
   }
 
-  async generate(context: Context | undefined): Promise<Response> {
-    const invocation = context?.invocation;
-    const adopted = invocation?.call;
-    const attribution = context?.attribution ?? AGENT_WORK;
-    const call =
-      adopted ??
-      new Call(this.#run, this, attribution, invocation?.countsToolCalls ?? true, invocation?.metered[0]);
-    if (invocation) {
-      invocation.call = null;
-      invocation.metered.push(call);
-    }
+  async generate(attribution: Attribution, invocation: Invocation | null | undefined): Promise<Response> {
+    const { call, admission } = openCall(this.#run, this, attribution, invocation);
     try {
-      const refusal = await (adopted ? call.readmit(this) : call.admit());
+      const refusal = await admission;
       if (refusal !== null) return refusalResponse(refusal);
     } catch (reason) {
       // An SDK would retry a throw that its own signal did not cause.
@@ -111,8 +108,8 @@ class HttpCall implements CallRequest {
     const { outputCap } = call.hold;
     const response = await this.#send(call, this.#exchange.body(outputCap));
     if (outputCap === null || (response.status !== 400 && response.status !== 422)) return response;
-    const isOurFault = CAP_FIELD.test(await response.clone().text()) && call.learnRejectedCap(outputCap);
-    return isOurFault ? this.generate(context) : response;
+    const isOurFault = call.learnRejectedCap(await response.clone().text());
+    return isOurFault ? this.generate(attribution, invocation) : response;
   }
 
   async poll(responseId: string): Promise<Response> {

@@ -3,6 +3,7 @@ import type { Exchange } from "../wire/contract.ts";
 import type { Ending, ResponseSink } from "./ending.ts";
 import { refusalResponse } from "./refusal.ts";
 import { type BodyReader, Relay } from "./relay.ts";
+import { replayed } from "./replayed-response.ts";
 
 /** Above the largest batch of embeddings. A larger body reaches the caller unread. */
 const MAX_READ_BYTES = 256 * 1024 * 1024;
@@ -18,14 +19,6 @@ export function endingOfFault(fault: unknown, signal: AbortSignal | undefined, o
     cause = cause.cause ?? (cause instanceof AggregateError ? cause.errors[0] : undefined);
   }
   return "broken";
-}
-
-function withBody(response: Response, body: Uint8Array | ReadableStream<Uint8Array>): Response {
-  const copy = new Response(body, response);
-  return Object.defineProperties(copy, {
-    url: { value: response.url },
-    redirected: { value: response.redirected },
-  });
 }
 
 /** The whole body, or the chunks that were read before it broke or grew too large. */
@@ -67,20 +60,20 @@ export async function receive(
     const reader = body!.getReader() as BodyReader;
     if (how !== "whole") {
       const onLeaving = exchange.stopsOnDisconnect ? "stopped" : "cancelled";
-      return withBody(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
+      return replayed(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
     }
     const read = await readWhole(reader);
     if (Array.isArray(read)) {
       const isRejected = !ok && !exchange.billsError(status, null);
       await sink.finish(isRejected ? "rejected" : signal?.aborted ? "cancelled" : "broken", null);
-      return withBody(response, new Relay(reader, null, read).body);
+      return replayed(response, new Relay(reader, null, read).body);
     }
     bytes = read;
   }
   const error = ok
     ? await sink.finish("answered", exchange.read(bytes, headers))
     : await sink.finish(exchange.billsError(status, parseError(bytes)) ? "broken" : "rejected", null);
-  if (error === null) return bytes === null ? response : withBody(response, bytes);
+  if (error === null) return bytes === null ? response : replayed(response, bytes);
   if (bytes === null) body?.cancel().catch(() => {});
   return refusalResponse(error);
 }

@@ -33,13 +33,14 @@ export function startRun(engine: Engine, options: RunOptions, setup: Omit<RunSet
 export function accountingOf<Output>(run: RunNode, output: Output): RunResult<Output> {
   const usageRecords = run.books.records();
   const accounting = run.books.capture(usageRecords);
+  const { baseState } = run;
   let state: RunState | undefined;
   return {
     output,
     usage: run.books.summary(),
     usageRecords,
     get state() {
-      return (state ??= exportState(run.previousState, accounting()));
+      return (state ??= exportState(baseState, accounting()));
     },
   };
 }

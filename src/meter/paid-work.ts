@@ -12,11 +12,12 @@ import { warnOfUnknownCost } from "./settlement.ts";
 import { checkRecordSize } from "./usage-events.ts";
 
 /** Whether this receipt was paid before. Throws if it was, with other facts. */
-async function isRepeat({ engine }: RunNode, { recordId, receipt }: ProviderUsageRecord): Promise<boolean> {
+async function isRepeat({ engine, books }: RunNode, { recordId, receipt }: ProviderUsageRecord) {
+  const isRecent = engine.receipts.get(recordId) !== undefined;
   // If the ledger cannot be asked, the receipt is kept: the ledger stores it once in any case.
-  const stored = engine.receipts.get(recordId)
+  const stored = isRecent
     ? null
-    : await engine.ledger?.findRecord(recordId).catch(() => null);
+    : (books.find(recordId) ?? (await engine.ledger?.findRecord(recordId).catch(() => null)));
   const earlier = stored?.kind === "provider" ? stored.receipt : engine.receipts.get(recordId);
   if (earlier === undefined) {
     engine.receipts.set(recordId, receipt);

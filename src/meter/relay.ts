@@ -3,8 +3,14 @@ import type { Ending, ResponseSink } from "./ending.ts";
 
 export type BodyReader = ReadableStreamDefaultReader<Uint8Array>;
 
-export interface Watch {
-  readonly tap: StreamTap;
+/** A tap on a stream of any kind of chunk. */
+export interface Tap<Chunk> extends Omit<StreamTap, "push" | "end"> {
+  push(chunk: Chunk): Chunk | null;
+  end(): Chunk | null;
+}
+
+export interface Watch<Chunk> {
+  readonly tap: Tap<Chunk>;
   readonly sink: ResponseSink;
   readonly signal: AbortSignal | undefined;
   readonly idleMs: number;
@@ -14,15 +20,20 @@ export interface Watch {
 
 /** More than the longest answer, so that a stream that nobody reads still reaches its usage. */
 const MAX_BUFFERED_BYTES = 32 * 1024 * 1024;
+const PARSED_CHUNK_BYTES = 128;
+
+function sizeOf(chunk: object): number {
+  return chunk instanceof Uint8Array ? chunk.length : PARSED_CHUNK_BYTES;
+}
 
 /** Passes a body on to the caller, reading ahead of them, and books the call before they see its end. */
-export class Relay {
-  readonly body: ReadableStream<Uint8Array>;
-  readonly #source: BodyReader;
+export class Relay<Chunk extends object> {
+  readonly body: ReadableStream<Chunk>;
+  readonly #source: ReadableStreamDefaultReader<Chunk>;
   /** Null once the call is booked, when the rest of the body only passes through. */
-  #watch: Watch | null;
-  #controller!: ReadableStreamDefaultController<Uint8Array>;
-  #chunks: Uint8Array[] = [];
+  #watch: Watch<Chunk> | null;
+  #controller!: ReadableStreamDefaultController<Chunk>;
+  #chunks: Chunk[] = [];
   #nextChunk = 0;
   #bufferedBytes = 0;
   #isWanted = false;
@@ -34,10 +45,14 @@ export class Relay {
   readonly #idleTimer: NodeJS.Timeout | undefined;
   readonly #signal: AbortSignal | undefined;
 
-  constructor(source: BodyReader, watch: Watch | null, alreadyRead: readonly Uint8Array[] = []) {
+  constructor(
+    source: ReadableStreamDefaultReader<Chunk>,
+    watch: Watch<Chunk> | null,
+    alreadyRead: readonly Chunk[] = [],
+  ) {
     this.#source = source;
     this.#watch = watch;
-    this.body = new ReadableStream<Uint8Array>(
+    this.body = new ReadableStream<Chunk>(
       {
         start: (controller) => void (this.#controller = controller),
         pull: () => {
@@ -94,10 +109,10 @@ export class Relay {
     else this.#close({ error });
   }
 
-  #pass(chunk: Uint8Array | null): void {
-    if (chunk === null || chunk.length === 0 || this.#isClosed) return;
+  #pass(chunk: Chunk | null): void {
+    if (chunk === null || sizeOf(chunk) === 0 || this.#isClosed) return;
     this.#chunks.push(chunk);
-    this.#bufferedBytes += chunk.length;
+    this.#bufferedBytes += sizeOf(chunk);
     this.#drain();
   }
 
@@ -116,7 +131,7 @@ export class Relay {
       this.#chunks = this.#chunks.slice(this.#nextChunk);
       this.#nextChunk = 0;
     }
-    this.#bufferedBytes -= chunk.length;
+    this.#bufferedBytes -= sizeOf(chunk);
     if (this.#bufferedBytes <= MAX_BUFFERED_BYTES) this.#onRoom?.();
     this.#controller.enqueue(chunk);
   }

@@ -1,6 +1,6 @@
 import { Account, type Refusal } from "../budget/account.ts";
 import { DEFAULT_LIMITS, NO_LIMITS, UsageLimits } from "../budget/limits.ts";
-import type { Pricer, PricingPolicy } from "../pricing/contract.ts";
+import type { Pricer } from "../pricing/contract.ts";
 import { pricerFor } from "../pricing/pricer.ts";
 import { checkLabel } from "../usage/arguments.ts";
 import { RunmeterError } from "../usage/errors.ts";
@@ -24,7 +24,7 @@ export interface RunSetup {
   /** The tool call that started a child. */
   readonly delegationId?: string | null;
   /** Prices that were frozen earlier than the run's start. A child takes its parent's even so. */
-  readonly pricing?: PricingPolicy;
+  readonly pricer?: Pricer;
 }
 
 /** One run in the tree of runs: its caps and books, and whether it may go on. */
@@ -39,7 +39,8 @@ export class RunNode implements Audience {
   readonly signal: AbortSignal | undefined;
   readonly reporter: ReporterLine | null;
   readonly listeners: Audience["listeners"];
-  readonly previousState: RunState | undefined;
+  /** What exported state holds besides accounting. An agent replaces it as its conversation grows. */
+  baseState: RunState | undefined;
   /** This run, then its ancestors. */
   readonly chain: readonly RunNode[];
   /** Null until `prepare` has asked the ledger. */
@@ -57,7 +58,7 @@ export class RunNode implements Audience {
   #reportFailure: RunmeterError | null = null;
   #undelivered: Set<Delivery> | undefined;
 
-  constructor(engine: Engine, options: RunOptions, { lifetime, parent, delegationId, pricing }: RunSetup) {
+  constructor(engine: Engine, options: RunOptions, { lifetime, parent, delegationId, pricer }: RunSetup) {
     checkRunOptions(options);
     const name = options.name === undefined ? null : checkLabel(options.name, "name");
     const threadId = options.threadId === undefined ? undefined : checkLabel(options.threadId, "threadId");
@@ -68,7 +69,7 @@ export class RunNode implements Audience {
     this.lifetime = lifetime;
     this.chain = parent === null ? [this] : [this, ...parent.chain];
     this.tags = checkTags(options.tags, "tags", parent?.tags);
-    this.previousState = options.previousState;
+    this.baseState = options.previousState;
     this.signal = eitherSignal(options.signal, parent?.signal);
     this.work = new OpenWork(parent?.work ?? engine.work);
 
@@ -83,7 +84,7 @@ export class RunNode implements Audience {
     this.listeners = options.onUsage ? [...listeners, options.onUsage] : listeners;
 
     this.#frozenPricer =
-      parent === null ? pricerFor(pricing ?? engine.options.pricing) : parent.#frozenPricer;
+      parent === null ? (pricer ?? pricerFor(engine.options.pricing)) : parent.#frozenPricer;
     this.pricer = engine.ledger === null ? this.#frozenPricer : resumed ? null : (parent?.pricer ?? null);
 
     const above = parent?.books.identityForChild() ?? null;
@@ -146,6 +147,7 @@ export class RunNode implements Audience {
 
   /** Remembers a refusal on each run that it stops, and returns its error. */
   refuse({ error, by }: Refusal): Error {
+    if (by === "reserve") return error;
     if (by instanceof Account) {
       for (const run of this.chain.slice(0, this.account.chain.indexOf(by) + 1)) run.#stop ??= error;
     } else if (by === "shared") {

@@ -1,8 +1,9 @@
 import { addDetails, type UsageDetails } from "./details.ts";
 import { Money } from "./money.ts";
+import { recordFromJSON } from "./record-json.ts";
 import { costOf, isFullyPriced, type UsageRecord, unsettledOf } from "./records.ts";
 import { recordConflict, sameRecord } from "./revisions.ts";
-import type { TokenCounts } from "./usage.ts";
+import { RequestUsage, type TokenCounts } from "./usage.ts";
 
 /** The totals of some records. It is detached: later work does not change it. */
 export interface RunUsageSummary extends Readonly<TokenCounts> {
@@ -128,11 +129,13 @@ export class Tally implements TokenCounts {
   }
 }
 
-/** Totals `records`, counting each `recordId` once. */
+/** Totals `records`, counting each `recordId` once. They may have been through JSON. */
 export function summarizeUsage(records: Iterable<UsageRecord>, { toolCalls = 0 } = {}): RunUsageSummary {
   const tally = new Tally();
   const seen = new Map<string, UsageRecord>();
-  for (const record of records) {
+  for (const given of records) {
+    const isLive = given?.kind === "model" && given.requestUsage instanceof RequestUsage;
+    const record = isLive ? given : recordFromJSON(given);
     const twin = seen.get(record.recordId);
     if (twin === undefined) {
       seen.set(record.recordId, record);

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { pipeline, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createMeter } from "runmeter";
 import { answerTo } from "./answers.js";
 
 export const CHAT = "https://api.openai.com/v1/chat/completions";
@@ -87,4 +88,24 @@ export async function rejectionOf(promise) {
     () => Promise.reject(new Error("Expected a rejection")),
     (error) => error,
   );
+}
+
+/** A meter with `mockProvider(script)` as its transport. */
+export function scriptedMeter(script, options) {
+  const provider = mockProvider(script);
+  return { provider, meter: createMeter({ fetch: provider.fetch, ...options }) };
+}
+
+/** A provider's receipt for $0.01 of work other than a model call. */
+export function receipt(fields) {
+  const timestamp = "2026-12-01T12:00:00Z";
+  return {
+    usageId: "u1",
+    provider: "finder",
+    product: "search",
+    timestamp,
+    cost: "0.01",
+    currency: "usd",
+    ...fields,
+  };
 }

@@ -1,0 +1,119 @@
+import { catalogPricing } from "runmeter/pricing";
+import { describe, expect, test } from "vitest";
+import { databases } from "../support/databases.js";
+import { figuresOf, testLedger } from "../support/ledgers.js";
+import { post, RESPONSES, scriptedMeter } from "../support/provider.js";
+
+const reply = (status, output, fields) => ({
+  id: "resp_1",
+  model: "gpt-4o",
+  status,
+  input: output && 100,
+  output,
+  ...fields,
+});
+const QUEUED = reply("queued", null);
+const create = (fetch) =>
+  post(fetch, RESPONSES, { model: "gpt-4o", input: "Hello", background: true, max_output_tokens: 1000 });
+const poll = (fetch) => fetch(`${RESPONSES}/resp_1`);
+const inTurn = (replies, options) => scriptedMeter((_, { index }) => replies[index], options);
+
+async function afterPolls(replies, options) {
+  const run = inTurn([QUEUED, ...replies], options).meter.start({ usageLimits: { requestLimit: 1 } });
+  await create(run.fetch);
+  for (const _ of replies) await poll(run.fetch);
+  return run;
+}
+
+test("polls refine one record, and reading it again charges nothing", async () => {
+  const done = reply("completed", 25, { tools: [{ name: "a" }] });
+  const { usage, usageRecords } = await afterPolls([reply("in_progress", 10), done, done]);
+  expect([usage.requests, usage.outputTokens, usage.toolCalls, String(usage.cost)]).toEqual([
+    1,
+    25,
+    1,
+    "0.0005",
+  ]);
+  expect(usageRecords).toMatchObject([{ responseState: "complete", usageStatus: "complete" }]);
+});
+
+test("a poll that fails, repeats itself or lowers a counter changes nothing", async () => {
+  const running = reply("in_progress", 10);
+  const run = await afterPolls([running, running, Response.json({}, { status: 500 }), reply("completed", 5)]);
+  expect(run.usageRecords).toMatchObject([
+    { responseState: "suspended", usageStatus: "partial", requestUsage: { outputTokens: 10 } },
+  ]);
+  expect(run.state["runmeter.usage"].snapshot.sequence).toBe(2);
+});
+
+test("a poll cannot un-complete a response", async () => {
+  const { usageRecords } = await afterPolls([reply("completed", 25), reply("in_progress", 30)]);
+  expect(usageRecords).toMatchObject([{ responseState: "complete", requestUsage: { outputTokens: 25 } }]);
+});
+
+test("a poll that shows another response id is a new request, once", async () => {
+  const other = reply("completed", 25, { id: "resp_2" });
+  const { usageRecords } = await afterPolls([other, other]);
+  expect(usageRecords.map(({ providerResponseId }) => providerResponseId)).toEqual(["resp_1", "resp_2"]);
+});
+
+test("reading a response that we never saw created is no charge", async () => {
+  const { meter } = inTurn([reply("completed", 25)]);
+  expect((await meter.run(() => poll(meter.fetch))).usage.requests).toBe(0);
+});
+
+test("a refinement is priced at the start of the request", async () => {
+  let now = Date.parse("2026-12-31T23:59:00Z");
+  const pricing = {
+    revision: "1",
+    quote: ({ requestStartedAt }) => ({ costUsd: requestStartedAt.getUTCFullYear() }),
+  };
+  const run = inTurn([QUEUED, reply("completed", 25)], { pricing, clock: () => now }).meter.start();
+  await create(run.fetch);
+  now += 120_000;
+  await poll(run.fetch);
+  expect(String(run.usage.cost)).toBe("2026");
+});
+
+test("state with a suspended response must be resumed, and then a poll refines it", async () => {
+  const previousState = (await afterPolls([])).state;
+  const { meter } = inTurn([reply("completed", 25)]);
+  await expect(meter.run({ previousState }, () => {})).rejects.toMatchObject({
+    code: "usage_resume_required",
+  });
+  const { usage } = await meter.run({ previousState, resumeUsage: true }, () => poll(meter.fetch));
+  expect([usage.requests, String(usage.cost)]).toEqual([1, "0.0005"]);
+});
+
+test("under changed prices, it keeps its revision and known cost, and is not fully priced", async () => {
+  const earlier = await afterPolls([reply("in_progress", 10)]);
+  const pricing = catalogPricing({ pricingUpdates: { "openai:gpt-4o": { input: "99", output: "99" } } });
+  const { meter } = inTurn([reply("completed", 25)], { pricing });
+  const { usage, usageRecords } = await meter.run({ previousState: earlier.state, resumeUsage: true }, () =>
+    poll(meter.fetch),
+  );
+  expect([usage.outputTokens, String(usage.cost), usage.unknownCostRecords]).toEqual([25, "0.00035", 1]);
+  expect(usageRecords[0].pricingRevision).toBe(earlier.usageRecords[0].pricingRevision);
+});
+
+describe.each(databases)("with a ledger on $name", ({ create: createDatabase }) => {
+  test("the hold stays until a poll from any process refines the original record", async () => {
+    const location = await createDatabase();
+    const [ledger, other] = [await testLedger(location), await testLedger(location)];
+    await ledger.setBudget({ name: "all", limit: "1", window: "total" });
+    const { meter } = inTurn([QUEUED], { ledger });
+    await meter.run({ tags: { tenant: "acme" } }, () => create(meter.fetch));
+    expect(await figuresOf(ledger)).toMatchObject({
+      spent: "0",
+      assumed: "0",
+      held: expect.stringMatching(/^0\.0[1-9]/),
+    });
+
+    const webhook = inTurn([reply("completed", 25), reply("completed", 25)], { ledger: other }).meter;
+    await Promise.all([poll(webhook.fetch), poll(webhook.fetch)]);
+    expect(await figuresOf(ledger)).toEqual({ spent: "0.0005", assumed: "0", held: "0" });
+    expect((await ledger.report({ by: "tag:tenant" })).rows).toMatchObject([
+      { key: "acme", requests: 1, outputTokens: 25 },
+    ]);
+  });
+});

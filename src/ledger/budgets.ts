@@ -12,6 +12,7 @@ import { amountsOf, type Entry, NOTE_COLUMNS, type NoteRow, noteFrom } from "./e
 import { Condition, checkPageSize, entryCondition } from "./filter.ts";
 import { selectRecords } from "./resuming.ts";
 import { BALANCES, BUDGETS, NOTES, RECORDS, STATE } from "./schema.ts";
+import { forgiven } from "./settlement.ts";
 import { joinParts } from "./sums.ts";
 import { tagExpression } from "./tag-text.ts";
 
@@ -160,10 +161,7 @@ export async function releaseAssumed(
     const { assumed } = amountsOf(entry);
     if (assumed === 0n) continue;
     released += assumed;
-    changes.set(
-      entry.id,
-      entry.kind === "note" ? null : { ...entry, marks: { ...entry.marks, forgiven: true } },
-    );
+    changes.set(entry.id, entry.kind === "note" ? null : forgiven(entry));
   }
   return Money.fromPicos(released);
 }

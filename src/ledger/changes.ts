@@ -63,7 +63,7 @@ export class Store {
   }
 }
 
-export interface Wanted {
+interface Wanted {
   readonly scopes?: Iterable<string>;
   readonly entries?: Iterable<string>;
   /** Where new entries may be put. The places of stored ones need not be given. */

@@ -30,7 +30,7 @@ export interface Owner extends Place {
 }
 
 /** A call in flight, or a plain hold. */
-export interface NoteEntry {
+interface NoteEntry {
   readonly kind: "note";
   readonly id: string;
   readonly owner: Owner;

@@ -71,6 +71,11 @@ export function narrowings(selection: Selection): number {
   return named.length + Object.keys(selection.where).length;
 }
 
+/** Tool calls belong to a run and to no model, so such a selection has none. */
+export function namesModel({ model, provider }: Selection): boolean {
+  return model !== undefined || provider !== undefined;
+}
+
 /** SQL conditions that must all hold, with their parameters. */
 export class Condition {
   readonly #parts: string[] = [];
@@ -109,10 +114,11 @@ export function entryCondition(dialect: Dialect, selection: Selection): Conditio
 }
 
 /** Over scopes. One has a model or a provider when any of its records does. */
-export function scopeCondition(dialect: Dialect, { model, provider, runs, ...own }: Selection): Condition {
+export function scopeCondition(dialect: Dialect, selection: Selection): Condition {
+  const { model, provider, runs, ...own } = selection;
   const condition = entryCondition(dialect, own);
   if (runs !== undefined) condition.and(`root_run ${dialect.inList}`, JSON.stringify(runs));
-  if (model === undefined && provider === undefined) return condition;
+  if (!namesModel(selection)) return condition;
   const { sql, parameters } = entryCondition(dialect, { ...EVERYTHING, model, provider });
   return condition.and(
     `EXISTS (SELECT 1 FROM ${RECORDS.name} WHERE scope = ${SCOPES.name}.id AND ${sql})`,

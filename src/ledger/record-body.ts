@@ -41,11 +41,11 @@ const FIELDS = Object.keys({
   0
 >) as (keyof ModelUsageRecord)[];
 
-export function picosText(amount: Money | null): string | null {
+function picosText(amount: Money | null): string | null {
   return amount === null ? null : amount.picos.toString();
 }
 
-export function moneyFrom(picos: string | null): Money | null {
+function moneyFrom(picos: string | null): Money | null {
   return picos === null ? null : Money.fromPicos(BigInt(picos));
 }
 

@@ -70,7 +70,8 @@ export async function readEntries(
   return [...records.map(recordEntryFrom), ...notes.map(noteFrom)].sort(byTime).slice(0, limit);
 }
 
-const PAGE_SIZE = 1000;
+// Small enough that a page is garbage before the collector would promote it.
+const PAGE_SIZE = 250;
 
 /** Each page is its own transaction, so that a slow reader holds nothing. */
 export async function* entryPages(

@@ -1,12 +1,13 @@
 import { checkCount, invalidArgument, isLabel } from "../usage/arguments.ts";
 import { Money } from "../usage/money.ts";
 import type { RunUsageSummary } from "../usage/summary.ts";
-import { type Calendar, DAY, dateOf, QUARTER_HOUR } from "./calendar.ts";
+import { type Calendar, DAY, dateOf } from "./calendar.ts";
 import type { Dialect, Session, Value } from "./database.ts";
 import {
   checkFilter,
   checkPageSize,
   entryCondition,
+  namesModel,
   narrowings,
   type RecordFilter,
   runCondition,
@@ -14,8 +15,8 @@ import {
   scopeCondition,
 } from "./filter.ts";
 import { NOTES, RECORDS, ROLLUPS, SCOPES } from "./schema.ts";
-import { type Sums, sumsAt } from "./sums.ts";
-import { type Groups, sumOf, Totals } from "./totals.ts";
+import { type Sums } from "./sums.ts";
+import { regroup, sumOf, Totals } from "./totals.ts";
 
 const GROUPINGS = ["model", "provider", "day", "run", "agent"] as const;
 /** `run` is the top-level run, with its descendants. `agent` is the name of a record's own run. */
@@ -75,12 +76,6 @@ function modelIn(key: Value): { provider: string | null; model: string | null } 
   return { provider: provider || null, model: model || null };
 }
 
-function regroup(groups: Groups, keyOf: (key: Value) => Value): Groups {
-  const merged: Groups = new Map();
-  for (const [key, sums] of groups) sumsAt(merged, keyOf(key)).merge(sums);
-  return merged;
-}
-
 type Group = readonly [key: Value, sums: Sums];
 
 function byKey([a]: Group, [b]: Group): number {
@@ -102,10 +97,7 @@ async function groupsBy(totals: Totals, by: ReportGrouping, selection: Selection
     return regroup(await totals.by("model", selection), (key) => modelIn(key)[by]);
   }
   if (by !== "day") return totals.by(by, selection);
-  const days = regroup(await totals.by("quarter", selection), (key) =>
-    calendar.dayOf(Number(key) * QUARTER_HOUR),
-  );
-  return regroup(days, (day) => dateOf(Number(day)));
+  return regroup(await totals.byDay(selection, calendar), (day) => dateOf(Number(day)));
 }
 
 /** One page of runs, picked in SQL, since there can be nearly as many runs as records. */
@@ -117,11 +109,11 @@ async function dearestRuns(
   offset: number,
 ) {
   const entries = entryCondition(dialect, selection);
-  const scopes = scopeCondition(dialect, selection);
+  const scopes = scopeCondition(dialect, selection).and(namesModel(selection) ? "FALSE" : "tool_calls > 0");
   const runs = `FROM (
     SELECT root_run, cost_high, cost_low FROM ${RECORDS.name} WHERE ${entries.sql}
     UNION ALL SELECT root_run, NULL, NULL FROM ${NOTES.name} WHERE body IS NOT NULL AND ${entries.sql}
-    UNION ALL SELECT root_run, NULL, NULL FROM ${SCOPES.name} WHERE tool_calls > 0 AND ${scopes.sql}) AS costs`;
+    UNION ALL SELECT root_run, NULL, NULL FROM ${SCOPES.name} WHERE ${scopes.sql}) AS costs`;
   const parameters = [...entries.parameters, ...entries.parameters, ...scopes.parameters];
   const low = "CAST(sum(cost_low) AS BIGINT)";
   const page = await session.query<[string]>(

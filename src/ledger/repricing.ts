@@ -14,7 +14,7 @@ export interface RepriceOptions extends RecordFilter {
   readonly apply?: boolean;
 }
 
-export interface RepriceTotals {
+interface RepriceTotals {
   /** The records that get a cost. */
   readonly repriced: number;
   /** Their cost. Null when there are none. */

@@ -38,7 +38,7 @@ export function recordEntry(
 }
 
 /** Whether the entry only keeps the place of a call that is yet to be settled. */
-export function isOpen(entry: Entry): boolean {
+function isOpen(entry: Entry): boolean {
   return entry.kind === "note" || entry.marks?.standIn === true;
 }
 
@@ -57,9 +57,16 @@ export function lapse(changes: Changes, entry: Entry): void {
   changes.set(entry.id, recordEntry(changes, entry.owner, interrupted, { standIn: true, inSnapshot: null }));
 }
 
+export function forgiven(entry: RecordEntry): RecordEntry {
+  return { ...entry, marks: { ...entry.marks, forgiven: true } };
+}
+
 export function release(changes: Changes, id: string): void {
   const entry = changes.get(id);
-  if (entry !== null && isOpen(entry)) changes.set(id, null);
+  if (entry === null || !isOpen(entry)) return;
+  // Once a claim has handed it to another writer it is in that one's snapshots, so it stays, at no cost.
+  const isClaimed = entry.kind === "record" && entry.marks?.claimedBy !== undefined;
+  changes.set(id, isClaimed ? forgiven(entry) : null);
 }
 
 /** Whether a note was stored, or the error that refuses the call. */

@@ -119,6 +119,8 @@ export class SqliteDriver implements Driver {
     if (access !== "read" && !this.#durable) {
       // This changes the file, so it waits until the file is known to be ours.
       this.#connection.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+      // Most commits rewrite the same few pages, which a longer log copies to the file less often.
+      this.#connection.exec("PRAGMA wal_autocheckpoint = 4000");
       this.#durable = true;
     }
     this.#session.run(access === "read" ? "BEGIN" : "BEGIN IMMEDIATE");

@@ -1,15 +1,22 @@
 import { addDetails } from "../usage/details.ts";
-import { type Period, QUARTER_HOUR } from "./calendar.ts";
+import { type Calendar, type Period, QUARTER_HOUR } from "./calendar.ts";
 import type { Dialect, Row, Session, Table, Value } from "./database.ts";
-import { Condition, entryCondition, narrowings, type Selection, scopeCondition } from "./filter.ts";
+import {
+  Condition,
+  entryCondition,
+  namesModel,
+  narrowings,
+  type Selection,
+  scopeCondition,
+} from "./filter.ts";
 import { type Facet, spansOf } from "./rollups.ts";
 import { NOTES, RECORDS, ROLLUP_DETAILS, ROLLUPS, SCOPES } from "./schema.ts";
 import { MONEY_COLUMNS, SUM_COLUMNS, Sums, sumsAt } from "./sums.ts";
 import { tagExpression } from "./tag-text.ts";
 
 /** The key of `quarter` is the number of a quarter of an hour, and that of `model` is as in its facet. */
-export type Grouping = Facet | "quarter" | "run" | "scope";
-export type Groups = Map<Value, Sums>;
+type Grouping = Facet | "quarter" | "run" | "scope";
+type Groups = Map<Value, Sums>;
 
 interface Fragment {
   readonly sql: string;
@@ -40,6 +47,30 @@ const SCOPE_TERMS: Terms = {
   run_milliseconds: "sum(starts_run * (ended_at - at))",
 };
 
+/** The rollups that a query can read. */
+interface Source {
+  readonly facet: Facet;
+  readonly spans: readonly number[];
+  readonly values: Condition;
+}
+
+/** Null when the selection and the grouping, between them, need more than one facet. */
+function sourceOf({ position }: Dialect, selection: Selection, grouping: Facet): Source | null {
+  const { where, agent, provider, model } = selection;
+  const facets = new Set<Facet>(grouping === "total" ? [] : [grouping]);
+  const values = new Condition();
+  const narrow = (facet: Facet, sql: string, parameter: string) => {
+    facets.add(facet);
+    values.and(sql, parameter);
+  };
+  for (const [name, value] of Object.entries(where)) narrow(`tag:${name}`, "value = ?", value);
+  if (agent !== undefined) narrow("agent", "value = ?", agent ?? "");
+  if (provider !== undefined) narrow("model", `${position}(value, ?) = 1`, `${provider ?? ""}\t`);
+  if (model !== undefined) narrow("model", `${position}(value || '\n', ?) > 0`, `\t${model ?? ""}\n`);
+  const [facet = "total"] = facets;
+  return facets.size > 1 ? null : { facet, spans: spansOf(facet), values };
+}
+
 /** Sums in SQL: whole buckets of time from the rollups where one serves, and the rest from the rows. */
 export class Totals {
   readonly #session: Session;
@@ -51,33 +82,34 @@ export class Totals {
   }
 
   async of(selection: Selection): Promise<Sums> {
-    // With one tag or agent to match, that facet's rollups have the answer.
-    const [tag] = Object.entries(selection.where);
-    const [facet, value] = tag ? ([`tag:${tag[0]}`, tag[1]] as const) : (["agent", selection.agent] as const);
-    const groups =
-      narrowings(selection) === 1 && value !== undefined
-        ? await this.#collect(selection, "total", facet, value ?? "")
-        : await this.by("total", selection);
-    return groups.get(null) ?? new Sums();
+    return (await this.by("total", selection)).get(null) ?? new Sums();
   }
 
-  async by(grouping: Grouping, selection: Selection): Promise<Groups> {
-    if (narrowings(selection) > 0 || grouping === "run" || grouping === "scope") {
-      return this.#collect(selection, grouping, null);
-    }
-    const groups = await this.#collect(selection, grouping, grouping === "quarter" ? "total" : grouping);
-    if (!grouping.startsWith("tag:")) return groups;
+  async by(grouping: Exclude<Grouping, "quarter">, selection: Selection): Promise<Groups> {
+    if (grouping === "run" || grouping === "scope") return this.#collect(selection, grouping, null);
+    const source = sourceOf(this.#dialect, selection, grouping);
+    const groups = await this.#collect(selection, grouping, source);
+    if (!grouping.startsWith("tag:") || narrowings(selection) > 0) return groups;
     // A tag's rollups know only the records that have it.
     groups.delete(null);
     return groups.set(null, (await this.of(selection)).without(sumOf(groups)));
   }
 
-  async #collect(
-    selection: Selection,
-    grouping: Grouping,
-    facet: Facet | null,
-    value?: string,
-  ): Promise<Groups> {
+  /** By the number of the day. */
+  async byDay(selection: Selection, calendar: Calendar): Promise<Groups> {
+    const source = sourceOf(this.#dialect, selection, "total");
+    const span = source?.spans.at(-1) ?? QUARTER_HOUR;
+    const startOf = (quarter: Value) => Number(quarter) * QUARTER_HOUR;
+    const straddlesMidnight = (quarter: Value) =>
+      startOf(quarter) % span === 0 &&
+      calendar.dayOf(startOf(quarter)) !== calendar.dayOf(startOf(quarter) + span - 1);
+    let quarters = await this.#collect(selection, "quarter", source && { ...source, spans: [span] });
+    if ([...quarters.keys()].some(straddlesMidnight))
+      quarters = await this.#collect(selection, "quarter", null);
+    return regroup(quarters, (quarter) => calendar.dayOf(startOf(quarter)));
+  }
+
+  async #collect(selection: Selection, grouping: Grouping, source: Source | null): Promise<Groups> {
     const groups: Groups = new Map();
     const queries: Promise<void>[] = [];
     const cover = (period: Period, [span, ...shorter]: readonly number[]): void => {
@@ -89,19 +121,15 @@ export class Totals {
       const first = Math.ceil(period.start / span);
       const next = Math.floor(period.end / span);
       if (first >= next) return cover(period, shorter);
-      const buckets = new Condition().and(
-        "span = ? AND facet = ? AND bucket >= ? AND bucket < ?",
-        span,
-        facet,
-        first,
-        next,
-      );
-      if (value !== undefined) buckets.and("value = ?", value);
+      const { facet, values } = source!;
+      const buckets = new Condition()
+        .and("span = ? AND facet = ? AND bucket >= ? AND bucket < ?", span, facet, first, next)
+        .and(values.sql, ...values.parameters);
       queries.push(...this.#addRollups(groups, grouping, buckets));
       cover({ start: period.start, end: first * span }, shorter);
       cover({ start: next * span, end: period.end }, shorter);
     };
-    cover(selection.period, facet === null ? [] : spansOf(facet));
+    cover(selection.period, source?.spans ?? []);
     const pending = entryCondition(this.#dialect, selection).and("body IS NOT NULL");
     queries.push(this.#addSums(groups, NOTES, PENDING_TERMS, this.#keyOf(grouping), pending));
     await Promise.all(queries);
@@ -109,7 +137,12 @@ export class Totals {
   }
 
   #addRollups(groups: Groups, grouping: Grouping, buckets: Condition): Promise<void>[] {
-    const sql = grouping === "total" ? "NULL" : grouping === "quarter" ? "bucket" : "nullif(value, '')";
+    const sql =
+      grouping === "total"
+        ? "NULL"
+        : grouping === "quarter"
+          ? `bucket * span / ${QUARTER_HOUR}`
+          : "nullif(value, '')";
     const key = { sql, parameters: [] };
     return [
       this.#addSums(groups, ROLLUPS, ROLLUP_TERMS, key, buckets),
@@ -127,7 +160,7 @@ export class Totals {
       this.#addSums(groups, RECORDS, RECORD_TERMS, key, records),
       this.#addDetails(groups, key, details, records),
     ];
-    if (grouping === "model") return queries;
+    if (grouping === "model" || namesModel(selection)) return queries;
     const scopeKey = grouping === "scope" ? { sql: "id", parameters: [] } : key;
     const scopes = scopeCondition(dialect, selection);
     // Runs are counted only for the overview, which reads the plain total of everything in a period.
@@ -183,4 +216,10 @@ export function sumOf(groups: Groups): Sums {
   const total = new Sums();
   for (const sums of groups.values()) total.merge(sums);
   return total;
+}
+
+export function regroup(groups: Groups, keyOf: (key: Value) => Value): Groups {
+  const merged: Groups = new Map();
+  for (const [key, sums] of groups) sumsAt(merged, keyOf(key)).merge(sums);
+  return merged;
 }

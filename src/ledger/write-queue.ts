@@ -1,7 +1,7 @@
 import { clearInterval, setInterval } from "node:timers";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AdmissionRequest, Booking, BookingResult } from "../meter/ledger-contract.ts";
-import { RunmeterError } from "../usage/errors.ts";
+import { messageOf, RunmeterError } from "../usage/errors.ts";
 import { newId } from "../usage/ids.ts";
 import type { Changes, Store } from "./changes.ts";
 import type { Place } from "./entries.ts";
@@ -99,7 +99,7 @@ export class WriteQueue {
         for (const write of batch) await this.#commit([write]);
         return;
       }
-      outcomes = batch.map(() => error as Error);
+      outcomes = batch.map(() => (error instanceof Error ? error : new Error(messageOf(error))));
     }
     for (const [index, write] of batch.entries()) this.#finish(write, outcomes[index]!);
   }

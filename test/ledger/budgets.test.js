@@ -185,6 +185,23 @@ describe.each(databases)("shared budgets on $name", (database) => {
     });
   });
 
+  it("count what a superseded worker spent, and keep the snapshot its successor's", async () => {
+    const { ledger, location, meter, provider, ask } = await metered(database);
+    await ledger.setBudget(TOTAL);
+    const first = meter.start();
+    const previousState = first.state;
+    const late = first.within(() => ask({ reply: { delayMs: 1000 } }));
+    await expect.poll(() => provider.inFlight).toBe(1);
+    const { state } = await (await metered(database, { location })).call({
+      previousState,
+      resumeUsage: true,
+    });
+    await late;
+    await expect(first.end()).rejects.toMatchObject({ code: "usage_state_conflict" });
+    expect(await balancesOf(ledger)).toMatchObject([{ spent: "0.0015", assumed: "0", held: "0" }]);
+    expect((await ledger.snapshot(first.usageId)).restore(state)).toEqual(state);
+  });
+
   it("hold for a background response until another process polls it", async () => {
     const { ledger, location, meter } = await metered(database);
     await ledger.setBudget(TOTAL);

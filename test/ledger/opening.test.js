@@ -61,6 +61,18 @@ describe.each(databases)("opening $name", (database) => {
 });
 
 describe("opening a file", () => {
+  it("makes the tables of its version, which only a new migration may change", async () => {
+    const path = await sqlite.create();
+    await (await openLedger(path)).close();
+    const file = new Sqlite(path);
+    const statements = file
+      .prepare("SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name")
+      .pluck()
+      .all();
+    file.close();
+    await expect(`${statements.join(";\n")};\n`).toMatchFileSnapshot("schema-1.sql");
+  });
+
   it("takes the path from RUNMETER_LEDGER", async () => {
     const path = await sqlite.create();
     vi.stubEnv("RUNMETER_LEDGER", path);

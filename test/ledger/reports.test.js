@@ -51,7 +51,15 @@ describe.each(databases)("reports on $name", (database) => {
         by: fc.constantFrom("model", "provider", "day", "run", "agent", "tag:tenant"),
         timeZone: fc.constantFrom(...ZONES),
         range: fc.tuple(minute, minute).map((ends) => ends.sort((a, b) => a - b)),
-        filter: fc.constantFrom({}, {}, {}, { model: "gpt-4o" }, { agent: "writer" }, { agent: null }),
+        filter: fc.constantFrom(
+          {},
+          {},
+          {},
+          { model: "gpt-4o" },
+          { provider: "openai" },
+          { agent: "writer" },
+          { agent: null },
+        ),
         tenant: fc.option(fc.constantFrom(...TENANTS), { freq: 2 }),
       },
       { noNullPrototype: true },
@@ -76,7 +84,7 @@ describe.each(databases)("reports on $name", (database) => {
       expect((await ledger.overview(query)).runs).toBe(chosen.length);
       expect(summary(await recordsOf(ledger, query))).toEqual(total);
     });
-    await fc.assert(agrees, { numRuns: 80, seed: 2 });
+    await fc.assert(agrees, { numRuns: 150, seed: 2 });
   });
 
   it("put the dearest first and the unknown last, and days in order", async () => {
@@ -111,6 +119,16 @@ describe.each(databases)("reports on $name", (database) => {
     expect(total.requests).toBe(2);
   });
 
+  it("split an hour of one tenant's calls at a midnight that falls within it", async () => {
+    const { ledger, call, setClock } = await metered(database);
+    for (const time of ["01T23:50", "02T00:10"]) {
+      setClock(`2026-03-${time}+05:30`);
+      await call({ tags: { tenant: "acme" } });
+    }
+    const { rows } = await ledger.report({ by: "day", where: { tenant: "acme" }, timeZone: "Asia/Kolkata" });
+    expect(rows.map(({ key }) => key)).toEqual(["2026-03-01", "2026-03-02"]);
+  });
+
   it("sum tool calls and details as the run does", async () => {
     const { ledger, meter, ask } = await metered(database, {
       fetch: async () =>
@@ -128,7 +146,7 @@ describe.each(databases)("reports on $name", (database) => {
     expect(usage).toMatchObject({ toolCalls: 4, details: { output_reasoning_tokens: 14 } });
     for (const by of [undefined, "model", "day", "run", "agent", "tag:tenant", "tag:other"]) {
       expect((await ledger.report({ by })).total).toEqual(usage);
-      expect((await ledger.report({ by, model: "gpt-4o" })).total).toEqual(usage);
+      expect((await ledger.report({ by, model: "gpt-4o" })).total).toEqual({ ...usage, toolCalls: 0 });
     }
   });
 

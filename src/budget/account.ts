@@ -19,8 +19,19 @@ export interface Remaining {
 /** Why work may not go on, and whose cap said so. */
 export interface Refusal {
   readonly error: Error;
-  /** The run's account; `shared` for a ledger's budget; null where no cap is the cause. */
-  readonly by: Account | "shared" | null;
+  /**
+   * The run's account; `shared` for a ledger's budget; `reserve` where the rest of a cap is kept back, which
+   * stops no run; null where no cap is the cause.
+   */
+  readonly by: Account | "shared" | "reserve" | null;
+}
+
+/** What is kept back for the last calls of agents that wind down. */
+export interface Reserve {
+  requests: number;
+  inputTokens: number;
+  outputTokens: number;
+  costPicos: bigint;
 }
 
 /** One run's caps, and what it and its descendants have used and hold against them. */
@@ -38,6 +49,7 @@ export class Account {
   readonly used = new Tally();
   /** The worst case of the calls in flight. */
   readonly inFlight = { requests: 0, inputTokens: 0, outputTokens: 0, costPicos: 0n };
+  readonly reserve: Reserve = { requests: 0, inputTokens: 0, outputTokens: 0, costPicos: 0n };
   heldPicos = 0n;
   /** Plain holds that were never settled. */
   abandonedPicos = 0n;
@@ -73,6 +85,21 @@ export class Account {
     return this.enforce(({ limits, used, runningToolCalls }) =>
       limits.checkBeforeToolCall({ toolCalls: used.toolCalls + runningToolCalls + count }),
     );
+  }
+
+  /** Keeps `reserve` from all work under the caps of the chain, or gives it back. */
+  keepBack({ requests, inputTokens, outputTokens, costPicos }: Reserve, sign: 1 | -1): void {
+    for (const { reserve } of this.chain) {
+      reserve.requests += sign * requests;
+      reserve.inputTokens += sign * inputTokens;
+      reserve.outputTokens += sign * outputTokens;
+      reserve.costPicos += BigInt(sign) * costPicos;
+    }
+  }
+
+  /** The reserve of the whole tree of runs, which is kept from shared budgets. */
+  get treeReserve(): Reserve {
+    return this.chain.at(-1)!.reserve;
   }
 
   /** Whether the calls in flight could cross a token or cost limit by themselves. */
@@ -119,15 +146,30 @@ export class Account {
     };
     const less = (limit: bigint | null | undefined, taken: bigint) => (limit == null ? null : limit - taken);
     return Object.freeze({
-      requests: count((a) => (a.limits.requestLimit ?? Infinity) - a.used.requests - a.inFlight.requests),
+      requests: count(
+        (a) =>
+          (a.limits.requestLimit ?? Infinity) - a.used.requests - a.inFlight.requests - a.reserve.requests,
+      ),
       toolCalls: count((a) => (a.limits.toolCallsLimit ?? Infinity) - a.used.toolCalls - a.runningToolCalls),
-      inputTokens: count((a) => (a.limits.inputTokensLimit ?? Infinity) - a.used.inputTokens),
-      outputTokens: count((a) => (a.limits.outputTokensLimit ?? Infinity) - a.used.outputTokens),
-      totalTokens: count((a) => (a.limits.totalTokensLimit ?? Infinity) - a.used.totalTokens),
-      cost: money(this.chain.map((a) => less(a.limits.costLimit?.picos, a.used.spentPicos))),
+      inputTokens: count(
+        (a) => (a.limits.inputTokensLimit ?? Infinity) - a.used.inputTokens - a.reserve.inputTokens,
+      ),
+      outputTokens: count(
+        (a) => (a.limits.outputTokensLimit ?? Infinity) - a.used.outputTokens - a.reserve.outputTokens,
+      ),
+      totalTokens: count(
+        (a) =>
+          (a.limits.totalTokensLimit ?? Infinity) -
+          a.used.totalTokens -
+          a.reserve.inputTokens -
+          a.reserve.outputTokens,
+      ),
+      cost: money(
+        this.chain.map((a) => less(a.limits.costLimit?.picos, a.used.spentPicos + a.reserve.costPicos)),
+      ),
       budget: money([
-        less(this.#sharedLimitPicos, this.#takenPicos()),
-        ...this.chain.map((a) => less(a.budget?.picos, a.#takenPicos())),
+        less(this.#sharedLimitPicos, this.#takenPicos() + this.treeReserve.costPicos),
+        ...this.chain.map((a) => less(a.budget?.picos, a.#takenPicos() + a.reserve.costPicos)),
       ]),
     });
   }

@@ -1,6 +1,6 @@
 import { RunmeterError } from "../usage/errors.ts";
-import { Money } from "../usage/money.ts";
-import type { Account, Refusal } from "./account.ts";
+import { addKnown, Money } from "../usage/money.ts";
+import type { Account, Refusal, Reserve } from "./account.ts";
 import type { Balance } from "./balance.ts";
 import type { Demand, WorstCase } from "./demand.ts";
 import { BudgetExceeded, describeBalance } from "./errors.ts";
@@ -27,13 +27,16 @@ type Verdict =
 interface Cap {
   readonly balance: Balance;
   readonly owner: Account | "shared";
+  /** Who refuses a call that does not fit. */
+  readonly refuser: Refusal["by"];
   readonly alonePicos: bigint;
   readonly freePicos: bigint;
 }
 
-function capOf(balance: Balance, owner: Cap["owner"]): Cap {
-  const alonePicos = balance.limit.picos - balance.spent.picos - balance.assumed.picos;
-  return { balance, owner, alonePicos, freePicos: alonePicos - balance.held.picos };
+function capOf(balance: Balance, owner: Cap["owner"], reserve: Reserve): Cap {
+  const alonePicos = balance.limit.picos - balance.spent.picos - balance.assumed.picos - reserve.costPicos;
+  const refuser = reserve.requests > 0 ? "reserve" : owner;
+  return { balance, owner, refuser, alonePicos, freePicos: alonePicos - balance.held.picos };
 }
 
 function tightest(caps: readonly Cap[], room: "alonePicos" | "freePicos"): Cap | undefined {
@@ -115,7 +118,10 @@ export class Hold {
     const { cap, wholePicos } = this.#cut;
     const { owner } = cap;
     const balance = owner === "shared" ? cap.balance : owner.balance(cap.balance.limit);
-    return { error: new BudgetExceeded(balance, Money.fromPicos(wholePicos), "after_response"), by: owner };
+    return {
+      error: new BudgetExceeded(balance, Money.fromPicos(wholePicos), "after_response"),
+      by: cap.refuser,
+    };
   }
 
   #refuse(refusal: Refusal | null): Refusal | null {
@@ -129,13 +135,14 @@ export class Hold {
     const needsLimits = demand.isRequest && !passedLimits;
     const stop = passedLimits ? null : stopped();
     if (stop !== null) return { status: "refused", refusal: { error: stop, by: null } };
-    const refusal = needsLimits ? account.enforce(checkBeforeRequest) : null;
+    const refusal = needsLimits ? checkLimits(account) : null;
     if (refusal !== null) return { status: "refused", refusal };
 
-    const caps = shared.map((balance) => capOf(balance, "shared"));
-    account.noteSharedRoom(tightest(caps, "freePicos")?.freePicos ?? null);
+    const caps = shared.map((balance) => capOf(balance, "shared", account.treeReserve));
+    const sharedRoom = tightest(caps, "freePicos")?.freePicos;
+    account.noteSharedRoom(sharedRoom === undefined ? null : sharedRoom + account.treeReserve.costPicos);
     for (const each of account.chain)
-      if (each.budget !== null) caps.push(capOf(each.balance(each.budget), each));
+      if (each.budget !== null) caps.push(capOf(each.balance(each.budget), each, each.reserve));
     const poorest = tightest(caps, "alonePicos");
     const busiest = tightest(caps, "freePicos");
     const fit = poorest && busiest && demand.fit(poorest.alonePicos, busiest.freePicos);
@@ -147,7 +154,7 @@ export class Hold {
         "before_request",
         fit.advice,
       );
-      return { status: "refused", refusal: { error, by: poorest!.owner } };
+      return { status: "refused", refusal: { error, by: poorest!.refuser } };
     }
     if (fit?.status === "unpriced") {
       const message = `The budget ${JSON.stringify(poorest!.balance.name)} cannot admit this call. ${fit.reason}`;
@@ -208,6 +215,22 @@ export class Hold {
 function checkBeforeRequest({ limits, used, inFlight }: Account): void {
   const { inputTokens, outputTokens, cost } = used;
   limits.checkBeforeRequest({ requests: used.requests + inFlight.requests, inputTokens, outputTokens, cost });
+}
+
+function checkBesideReserve({ limits, used, inFlight, reserve }: Account): void {
+  limits.checkBeforeRequest({
+    requests: used.requests + inFlight.requests + reserve.requests,
+    inputTokens: used.inputTokens + reserve.inputTokens,
+    outputTokens: used.outputTokens + reserve.outputTokens,
+    cost: addKnown(used.cost, Money.fromPicos(reserve.costPicos)),
+  });
+}
+
+function checkLimits(account: Account): Refusal | null {
+  const refusal = account.enforce(checkBeforeRequest);
+  if (refusal !== null || account.treeReserve.requests === 0) return refusal;
+  const error = account.enforce(checkBesideReserve)?.error;
+  return error ? { error, by: "reserve" } : null;
 }
 
 function busy(cap: Cap | null): RunmeterError {

@@ -5,7 +5,7 @@ import { type CallRequest, openCall } from "./call.ts";
 import { AGENT_WORK, currentContext, type Invocation } from "./context.ts";
 import type { ResponseSink } from "./ending.ts";
 import type { Engine } from "./engine.ts";
-import { endingOfFault, receive } from "./incoming.ts";
+import { endingOfFault, endingOnLeaving, receive } from "./incoming.ts";
 import type { Fetch } from "./options.ts";
 import { Outgoing, urlOf } from "./outgoing.ts";
 import { Poll } from "./poll.ts";
@@ -132,8 +132,7 @@ class HttpCall implements CallRequest {
     try {
       response = await this.#outgoing.send(transport, body, this.signal);
     } catch (fault) {
-      const onLeaving = "cancelled";
-      await sink.finish(endingOfFault(fault, this.signal, onLeaving), null);
+      await sink.finish(this.signal?.aborted ? endingOnLeaving(exchange) : endingOfFault(fault), null);
       throw fault;
     }
     return receive(response, exchange, sink, this.signal, options.streamIdleMs ?? 60_000);

@@ -31,8 +31,13 @@ const UNKNOWN_WINDOW = 1_048_576;
 const GUESSED_CAP = { flagship: 16_384, other: 4_096 };
 const FLAGSHIP_PROVIDERS = new Set(["openai", "azure", "anthropic", "google"]);
 const FLAGSHIP_WINDOW = 200_000;
-/** The default allowance. One recorded web search added 403,187 input tokens. */
-const UNBOUNDED = { inputTokens: 500_000, outputTokens: 128_000, feePicos: PICOS_PER_DOLLAR / 10n };
+/** The default allowance. The dearest recorded web search added 403,187 input tokens, and cost $3.05. */
+const UNBOUNDED = {
+  inputTokens: 500_000,
+  outputTokens: 128_000,
+  feePicos: PICOS_PER_DOLLAR / 10n,
+  mostPicos: (PICOS_PER_DOLLAR * 7n) / 2n,
+};
 
 /** The worst case of one model request, and the ways to make it smaller. */
 export class RequestDemand implements Demand {
@@ -229,12 +234,13 @@ export class RequestDemand implements Demand {
     const ceiling = this.#ceiling;
     if (typeof ceiling === "string") return 0n;
     const output = cap * bound.choices;
-    if (!bound.unboundedInput && !bound.unboundedOutput) return ceiling.picos(this.#inputTokens, output);
-    const { allowancePicos } = this.#setting;
-    if (allowancePicos !== null) return ceiling.picos(this.#inputTokens, output) + allowancePicos;
+    const bounded = ceiling.picos(this.#inputTokens, output);
+    if (!bound.unboundedInput && !bound.unboundedOutput) return bounded;
+    if (this.#setting.allowancePicos !== null) return bounded + this.#setting.allowancePicos;
     const input = this.#inputTokens + (bound.unboundedInput ? UNBOUNDED.inputTokens : 0);
     const tokens = ceiling.picos(input, output + (bound.unboundedOutput ? UNBOUNDED.outputTokens : 0));
-    return tokens + (bound.unboundedInput ? UNBOUNDED.feePicos : 0n);
+    const generous = tokens + (bound.unboundedInput ? UNBOUNDED.feePicos : 0n);
+    return generous < bounded + UNBOUNDED.mostPicos ? generous : bounded + UNBOUNDED.mostPicos;
   }
 
   /** The highest cap from `low` to `high` that costs at most `picos`, else `low`. */

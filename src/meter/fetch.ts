@@ -14,9 +14,16 @@ import { asError, eitherSignal, RunNode } from "./run-node.ts";
 
 const COUNT_TIMEOUT_MS = 30_000;
 
+const engines = new WeakMap<object, Engine>();
+
+/** The meter behind a function, if that is a metered fetch. */
+export function engineOfFetch(fetch: unknown): Engine | undefined {
+  return engines.get(fetch as object);
+}
+
 /** The HTTP adapter. Its calls are `bound`'s, else the current run's, else each its own. */
 export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
-  return async (input, init) => {
+  const fetch: Fetch = async (input, init) => {
     const isRequest = input instanceof Request;
     const method = init?.method ?? (isRequest ? input.method : "GET");
     const route = engine.route(method.toUpperCase(), urlOf(input));
@@ -44,6 +51,8 @@ export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
       ? attempt.generate(context?.attribution ?? AGENT_WORK, invocation)
       : attempt.poll(exchange.polls);
   };
+  engines.set(fetch, engine);
+  return fetch;
 }
 
 class HttpCall implements CallRequest {
@@ -126,7 +135,7 @@ class HttpCall implements CallRequest {
   }
 
   async #send(sink: ResponseSink, body: string | null): Promise<Response> {
-    const { transport, options } = this.#run.engine;
+    const { transport, streamIdleMs } = this.#run.engine;
     const exchange = this.#exchange;
     let response: Response;
     try {
@@ -135,6 +144,6 @@ class HttpCall implements CallRequest {
       await sink.finish(this.signal?.aborted ? endingOnLeaving(exchange) : endingOfFault(fault), null);
       throw fault;
     }
-    return receive(response, exchange, sink, this.signal, options.streamIdleMs ?? 60_000);
+    return receive(response, exchange, sink, this.signal, streamIdleMs);
   }
 }

@@ -11,9 +11,12 @@ const MAX_READ_BYTES = 256 * 1024 * 1024;
 const NEVER_CONNECTED =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_INVALID_URL|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT|^UNABLE_TO_VERIFY/;
 
+export function endingOnLeaving({ stopsOnDisconnect }: Exchange): Ending {
+  return stopsOnDisconnect ? "stopped" : "cancelled";
+}
+
 /** How a call ends when its fetch throws. */
-export function endingOfFault(fault: unknown, signal: AbortSignal | undefined, onLeaving: Ending): Ending {
-  if (signal?.aborted) return onLeaving;
+export function endingOfFault(fault: unknown): Ending {
   for (let cause = fault, depth = 0; isObject(cause) && depth < 4; depth++) {
     if (cause.syscall === "connect" || NEVER_CONNECTED.test(String(cause.code))) return "unreachable";
     cause = cause.cause ?? (cause instanceof AggregateError ? cause.errors[0] : undefined);
@@ -59,7 +62,7 @@ export async function receive(
   if (how !== null) {
     const reader = body!.getReader() as BodyReader;
     if (how !== "whole") {
-      const onLeaving = exchange.stopsOnDisconnect ? "stopped" : "cancelled";
+      const onLeaving = endingOnLeaving(exchange);
       return replayed(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
     }
     const read = await readWhole(reader);

@@ -4,7 +4,7 @@ import type { CountRequest, RequestBound } from "./contract.ts";
 import { countOf, type Json, labelOf, objectOf, valueAt } from "./json.ts";
 
 // Hosts add a hidden prompt of their own, above all to describe tools.
-const PREAMBLE_TOKENS = 2048;
+export const PREAMBLE_TOKENS = 2048;
 
 /** The bound of a plain text request, with what its API knows laid over it. */
 export function boundOf(api: Api, call: Call, editable: boolean): RequestBound | null {

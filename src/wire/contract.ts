@@ -89,7 +89,7 @@ export interface Exchange {
   readonly polls: string | null;
   /** The earlier response that the request continues, by the provider's id. */
   readonly continuationOf: string | null;
-  /** Whether the host stops generating, and billing, when the client leaves a stream. */
+  /** Whether the request asks for a stream, from a host that stops generating when the client leaves it. */
   readonly stopsOnDisconnect: boolean;
   /** Null for a route whose cost nothing bounds, such as a batch or a video. */
   bound(): RequestBound | null;

@@ -63,8 +63,8 @@ export class HttpExchange implements Exchange, Call {
     this.modelId = model ?? labelOf(this.request.model);
     this.polls = polls;
     this.continuationOf = api?.continues ? labelOf(this.request[api.continues]) : null;
-    this.stopsOnDisconnect =
-      host.stopsOnDisconnect === true && polls === null && this.request.background !== true;
+    const { stream, background } = this.request;
+    this.stopsOnDisconnect = host.stopsOnDisconnect === true && stream === true && background !== true;
     this.#headers = headers;
     this.#api = api;
     this.#dialect = this.request === NOTHING ? null : (api?.dialect?.(this) ?? api);

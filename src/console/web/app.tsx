@@ -1,0 +1,132 @@
+import { useEffect, useRef } from "react";
+import { BudgetsPage } from "./budgets/budgets-page.tsx";
+import { useLedger } from "./lib/api.ts";
+import { filterSearch } from "./lib/filters.ts";
+import { ExactAmounts, useStored, useTheme } from "./lib/preferences.ts";
+import { href, Link, useUrl } from "./lib/router.tsx";
+import logo from "./logo.svg";
+import { Icon } from "./parts/icon.tsx";
+import { Empty, Loaded, Page } from "./parts/states.tsx";
+import { PricePage } from "./prices/price-page.tsx";
+import { PricesPage } from "./prices/prices-page.tsx";
+import { RunPage } from "./runs/run-page.tsx";
+import { RunsPage } from "./runs/runs-page.tsx";
+import { FirstSteps } from "./usage/first-steps.tsx";
+import { OverviewPage } from "./usage/overview-page.tsx";
+
+const SECTIONS = [
+  { path: "/", label: "Overview", isFiltered: true },
+  { path: "/runs", label: "Runs", isFiltered: true },
+  { path: "/budgets", label: "Budgets", isFiltered: false },
+  { path: "/prices", label: "Prices", isFiltered: false },
+];
+
+function Routes({ isEmpty, location }: { isEmpty: boolean; location: string }) {
+  const { pathname, searchParams } = useUrl();
+  const runId = /^\/runs\/([^/]+)$/.exec(pathname)?.[1];
+  if (runId) return <RunPage key={runId} id={runId} />;
+  switch (pathname) {
+    case "/":
+      return isEmpty ? <FirstSteps title="Overview" location={location} /> : <OverviewPage />;
+    case "/runs":
+      return isEmpty ? <FirstSteps title="Runs" location={location} /> : <RunsPage />;
+    case "/budgets":
+      return <BudgetsPage />;
+    case "/prices":
+      return <PricesPage />;
+    case "/prices/edit": {
+      const key = searchParams.get("key") ?? "";
+      return <PricePage key={key} priceKey={key} />;
+    }
+    default:
+      return (
+        <Page title="Not found">
+          <Empty title="There is no such page">
+            <Link to="/">Go to the overview</Link>
+          </Empty>
+        </Page>
+      );
+  }
+}
+
+function Sections() {
+  const { pathname, searchParams } = useUrl();
+  const current = `/${pathname.split("/")[1]}`;
+  return (
+    <nav aria-label="Sections">
+      {SECTIONS.map(({ path, label, isFiltered }) => (
+        <Link
+          key={path}
+          to={href(path, isFiltered ? filterSearch(searchParams) : {})}
+          aria-current={path === current ? "page" : undefined}
+        >
+          {label}
+        </Link>
+      ))}
+    </nav>
+  );
+}
+
+export function App() {
+  const ledger = useLedger();
+  const { pathname } = useUrl();
+  const { isDark, toggleTheme } = useTheme();
+  const [amounts, setAmounts] = useStored("amounts");
+  const isExact = amounts === "exact";
+  const main = useRef<HTMLElement>(null);
+  const shownPath = useRef(pathname);
+
+  // A link that was followed may be gone, and the keyboard's place with it.
+  useEffect(() => {
+    if (shownPath.current !== pathname) main.current!.focus({ preventScroll: true });
+    shownPath.current = pathname;
+  }, [pathname]);
+
+  return (
+    <ExactAmounts value={isExact}>
+      <a className="skip button" href="#main">
+        Skip to the content
+      </a>
+      <header className="top">
+        <div className="top-inner">
+          <span className="brand">
+            <img src={logo} alt="" width="24" height="24" />
+            runmeter
+          </span>
+          <Sections />
+          <span className="location wide-only" title={ledger.data?.location}>
+            {ledger.data?.location.split(/[\\/]/).at(-1)}
+          </span>
+          <label className="switch">
+            <input
+              type="checkbox"
+              role="switch"
+              checked={isExact}
+              onChange={() => setAmounts(isExact ? null : "exact")}
+            />
+            Every digit
+          </label>
+          <button
+            type="button"
+            className="icon-button"
+            aria-label={`Switch to the ${isDark ? "light" : "dark"} theme`}
+            onClick={toggleTheme}
+          >
+            <Icon name={isDark ? "sun" : "moon"} />
+          </button>
+        </div>
+      </header>
+      <main id="main" ref={main} tabIndex={-1}>
+        {ledger.error?.status === 401 ? (
+          <Page title="Locked">
+            <Empty title="This console needs its token" icon="lock">
+              Open the address that <code>runmeter console</code> printed. It changes at every start.
+            </Empty>
+          </Page>
+        ) : (
+          <Loaded from={ledger}>{(facts) => <Routes {...facts} />}</Loaded>
+        )}
+      </main>
+    </ExactAmounts>
+  );
+}

@@ -1,0 +1,78 @@
+import type { Balance } from "../../../budget/balance.ts";
+import type { BudgetStatus } from "../../../ledger/budgets.ts";
+import { Money } from "../../../usage/money.ts";
+import { change, type Json } from "../lib/api.ts";
+import { href } from "../lib/router.tsx";
+import { DialogButton } from "../parts/dialog.tsx";
+import { Dollars } from "../parts/values.tsx";
+
+const PARTS = ["spent", "assumed", "held"] as const;
+
+interface BalanceProps {
+  balance: Json<Balance>;
+  budget: Json<BudgetStatus>;
+}
+
+function Release({ balance: { name, subject, assumed }, budget: { per } }: BalanceProps) {
+  const search = { name, subject: per === null ? undefined : (subject ?? "") };
+  return (
+    <DialogButton
+      label="Release"
+      button={{ className: "link" }}
+      title="Release the assumed amount?"
+      submit="Release"
+      onSubmit={() => change("POST", href("/release", search))}
+    >
+      <p>
+        <Dollars amount={assumed} exact /> stands in for calls whose cost was never learned. Once released, it
+        counts against no budget, though the provider may have billed those calls. Their records stay unknown.
+      </p>
+    </DialogButton>
+  );
+}
+
+export function BalanceRow({ balance, budget }: BalanceProps) {
+  const { limit, spent, assumed, held, subject } = balance;
+  const used = Money.from(spent).add(assumed).add(held);
+  const left = Money.from(limit).subtract(used);
+  const isOver = left.picos < 0n;
+  // These floats only size and colour the bar.
+  const whole = Number(isOver ? String(used) : limit);
+  const isNear = Number(String(used)) >= whole * (budget.alertAt.at(-1) ?? 0.9);
+  return (
+    <li className={left.picos <= 0n ? "full" : isNear ? "near" : undefined}>
+      <div className="balance-line">
+        <bdi className="name grow">
+          {budget.per === null
+            ? "All matching calls"
+            : (subject ?? <span className="muted">No {budget.per}</span>)}
+        </bdi>
+        <span className="left">
+          <Dollars amount={String(left).replace("-", "")} /> {isOver ? "over" : "left"}
+        </span>
+      </div>
+      <span className="bar">
+        {PARTS.filter((part) => balance[part] !== "0").map((part) => (
+          <i key={part} className={part} style={{ width: `${(Number(balance[part]) / whole) * 100}%` }} />
+        ))}
+      </span>
+      <dl className="legend">
+        {PARTS.map((part) => (
+          <div key={part}>
+            <dt className="capital">
+              <i className={`swatch ${part}`} /> {part}
+            </dt>
+            <dd>
+              <Dollars amount={balance[part]} />
+            </dd>
+            {part === "assumed" && assumed !== "0" && (
+              <dd>
+                <Release balance={balance} budget={budget} />
+              </dd>
+            )}
+          </div>
+        ))}
+      </dl>
+    </li>
+  );
+}

@@ -1,0 +1,141 @@
+import { useState } from "react";
+import type { BudgetStatus } from "../../../ledger/budgets.ts";
+import { change, type Json, useApi } from "../lib/api.ts";
+import { count, moment } from "../lib/format.ts";
+import { href } from "../lib/router.tsx";
+import { DialogButton } from "../parts/dialog.tsx";
+import { Empty, Loaded, Page } from "../parts/states.tsx";
+import { Dollars, TagList } from "../parts/values.tsx";
+import { BalanceRow } from "./balance-row.tsx";
+import { BudgetEditor, WINDOW_NAMES } from "./budget-editor.tsx";
+
+const FIRST_BALANCES = 5;
+const MOST_BALANCES = 200;
+
+type Budget = Json<BudgetStatus>;
+
+function Balances({ budget }: { budget: Budget }) {
+  return (
+    <ul className="balances">
+      {budget.balances.map((balance) => (
+        <BalanceRow key={balance.key} balance={balance} budget={budget} />
+      ))}
+      {budget.balances.length === 0 && <li className="muted">Nothing has been spent in this window.</li>}
+    </ul>
+  );
+}
+
+/** For a budget with more values of its tag than fit at first. */
+function AllBalances({ name, per }: Budget) {
+  const [subject, setSubject] = useState("");
+  const found = useApi<BudgetStatus[]>("/budgets", {
+    name,
+    subject: subject.trim() || undefined,
+    limit: MOST_BALANCES,
+  });
+  return (
+    <>
+      <div className="card-tools">
+        <input
+          type="search"
+          autoFocus
+          aria-label={`Find one ${per}`}
+          placeholder={`Find one ${per} by its exact value`}
+          onChange={(event) => setSubject(event.target.value)}
+        />
+      </div>
+      <Loaded from={found}>
+        {([budget]) =>
+          budget && (
+            <div>
+              <Balances budget={budget} />
+              {budget.balanceCount > MOST_BALANCES && (
+                <p className="card-foot muted">
+                  The dearest {MOST_BALANCES} of {count(budget.balanceCount)}
+                </p>
+              )}
+            </div>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+function BudgetCard({ budget }: { budget: Budget }) {
+  const { name, limit, window, per, where, resetsAt, timeZone, balances, balanceCount } = budget;
+  const [showsAll, setShowsAll] = useState(false);
+  return (
+    <section className="card" aria-label={name}>
+      <div className="card-head budget-head">
+        <div className="grow">
+          <h2>{name}</h2>
+          <div className="subtitle">
+            <span>
+              <Dollars amount={limit} exact /> {WINDOW_NAMES[window]}
+              {per !== null && ` for each ${per}`}
+            </span>
+            <span title={`On the calendar of ${timeZone}, shown in your time zone`}>
+              {resetsAt === null ? "Never resets" : `Resets ${moment(resetsAt)}`}
+            </span>
+            <TagList tags={where} />
+          </div>
+        </div>
+        <div className="controls">
+          <BudgetEditor budget={budget} />
+          <DialogButton
+            label="Remove"
+            title={`Remove ${name}?`}
+            submit="Remove budget"
+            isDangerous
+            onSubmit={() => change("DELETE", href("/budgets", { name }))}
+          >
+            <p>Calls will no longer be stopped by it. Their records stay.</p>
+          </DialogButton>
+        </div>
+      </div>
+      {showsAll && per !== null ? <AllBalances {...budget} /> : <Balances budget={budget} />}
+      {!showsAll && balanceCount > balances.length && (
+        <div className="card-foot">
+          <span className="muted grow">
+            The dearest {balances.length} of {count(balanceCount)}
+          </span>
+          <button type="button" className="button" onClick={() => setShowsAll(true)}>
+            Show more
+          </button>
+        </div>
+      )}
+    </section>
+  );
+}
+
+export function BudgetsPage() {
+  const resource = useApi<BudgetStatus[]>("/budgets", { limit: FIRST_BALANCES });
+  return (
+    <Page
+      title="Budgets"
+      subtitle="Shared by every process that uses this ledger. A call that does not fit is not sent."
+      actions={<BudgetEditor />}
+    >
+      <Loaded from={resource}>
+        {(budgets) =>
+          budgets.length === 0 ? (
+            <Empty title="No budgets yet" icon="gauge">
+              Add one to cap a day, a week or a month, for everything or for each value of a tag.
+            </Empty>
+          ) : (
+            <>
+              {budgets.map((budget) => (
+                <BudgetCard key={budget.name} budget={budget} />
+              ))}
+              <p className="muted small">
+                <b>Assumed</b> stands in for calls whose cost was never learned. <b>Held</b> is set aside for
+                calls in flight.
+              </p>
+            </>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}

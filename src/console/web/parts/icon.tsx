@@ -1,0 +1,24 @@
+const PATHS = {
+  sun: "M8 5.2a2.8 2.8 0 1 0 0 5.6 2.8 2.8 0 0 0 0-5.6M8 1v1.5M8 13.5V15M1 8h1.5M13.5 8H15M3 3l1.1 1.1M11.9 11.9 13 13M3 13l1.1-1.1M11.9 4.1 13 3",
+  moon: "M13.8 9.6A6 6 0 0 1 6.4 2.2a6 6 0 1 0 7.4 7.4",
+  plus: "M8 3v10M3 8h10",
+  close: "m4 4 8 8M12 4l-8 8",
+  left: "M10 3.5 5.5 8l4.5 4.5",
+  right: "M6 3.5 10.5 8 6 12.5",
+  warning: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.01",
+  search: "M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9m3.3 7.8L14 14",
+  filter: "M2 4h12M4.5 8h7M7 12h2",
+  lock: "M3.5 7.5h9V14h-9zM5.5 7.5V4.7a2.5 2.5 0 0 1 5 0v2.8",
+  chart: "M3 13.5V9M8 13.5v-11M13 13.5V6",
+  gauge: "M2.8 12.5a6 6 0 1 1 10.4 0M8 10l2.5-3.2",
+};
+
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }) {
+  return (
+    <svg className="icon" viewBox="0 0 16 16" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}

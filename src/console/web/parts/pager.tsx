@@ -1,0 +1,47 @@
+import { count } from "../lib/format.ts";
+import { hereWith, navigate, useUrl } from "../lib/router.tsx";
+import { Icon } from "./icon.tsx";
+
+/** The page that the URL names, as an API query. */
+export function usePage(limit: number): { limit: number; offset: number } {
+  const page = Number(useUrl().searchParams.get("page"));
+  return { limit, offset: Number.isInteger(page) && page > 1 ? (page - 1) * limit : 0 };
+}
+
+export function PageButton({
+  to,
+  label,
+  icon,
+}: {
+  to: string | null;
+  label: string;
+  icon: "left" | "right";
+}) {
+  return (
+    <button
+      type="button"
+      className="button"
+      aria-disabled={to === null}
+      onClick={() => to !== null && navigate(to)}
+    >
+      {icon === "left" && <Icon name={icon} />}
+      {label}
+      {icon === "right" && <Icon name={icon} />}
+    </button>
+  );
+}
+
+export function Pager({ limit, offset, total }: { limit: number; offset: number; total: number }) {
+  if (offset === 0 && total <= limit) return null;
+  const page = offset / limit + 1;
+  const end = Math.min(offset + limit, total);
+  return (
+    <div className="card-foot">
+      <span className="muted grow">
+        {offset < total ? `${count(offset + 1)}–${count(end)}` : "None"} of {count(total)}
+      </span>
+      <PageButton label="Previous" icon="left" to={page > 1 ? hereWith({ page: page - 1 }) : null} />
+      <PageButton label="Next" icon="right" to={end < total ? hereWith({ page: page + 1 }) : null} />
+    </div>
+  );
+}

@@ -1,0 +1,163 @@
+import { useState } from "react";
+import type { RepriceResult } from "../../../ledger/repricing.ts";
+import { keyOf } from "../../../pricing/entry.ts";
+import type { PriceSheet } from "../../prices.ts";
+import { change, useApi } from "../lib/api.ts";
+import { plural } from "../lib/format.ts";
+import { href, Link } from "../lib/router.tsx";
+import { DialogButton } from "../parts/dialog.tsx";
+import { Form } from "../parts/form.tsx";
+import { Loaded, Notice, Page } from "../parts/states.tsx";
+import { Dollars } from "../parts/values.tsx";
+import { KeptRules } from "./kept-rules.tsx";
+import { editorOf } from "./price-link.tsx";
+import { RateGrid } from "./rate-grid.tsx";
+
+function KeyLink({ priceKey }: { priceKey: string }) {
+  return (
+    <Link className="link" to={editorOf(priceKey)}>
+      {priceKey}
+    </Link>
+  );
+}
+
+function Standing({ sheet: { key, entry, similar } }: { sheet: PriceSheet }) {
+  if (entry === null) {
+    return (
+      <Notice tone="warning">
+        This model has no price, so the cost of its calls is unknown.
+        {similar.length > 0 && (
+          <span className="tags similar">
+            Similar names:
+            {similar.map((other) => (
+              <KeyLink key={other} priceKey={other} />
+            ))}
+          </span>
+        )}
+      </Notice>
+    );
+  }
+  if (keyOf(entry) === key) return null;
+  return (
+    <p className="muted">
+      This name is priced as <KeyLink priceKey={keyOf(entry)} />. Saving gives it a price of its own.
+    </p>
+  );
+}
+
+/** Calls that were booked without a cost, and that today's prices cover. */
+function EarlierCalls({ model }: { model: string }) {
+  // Finding them reads the ledger's records, so it is not polled.
+  const { data } = useApi<RepriceResult>("/reprice", { model }, 0);
+  if (!data?.repriced) return null;
+  const calls = plural(data.repriced, "earlier call");
+  const book = (
+    <DialogButton
+      label="Book the cost"
+      title={`Book the cost of ${calls}?`}
+      submit="Book"
+      onSubmit={() => change("POST", href("/reprice", { model }))}
+    >
+      <p>
+        <Dollars amount={data.cost} exact /> will count in reports and budgets. It is stored beside the
+        original records, and cannot be changed afterwards.
+      </p>
+    </DialogButton>
+  );
+  return (
+    <Notice tone="warning" action={book}>
+      {calls} had no price. Today's prices give <Dollars amount={data.cost} />.
+    </Notice>
+  );
+}
+
+function Editor({ sheet }: { sheet: PriceSheet }) {
+  // An edit keeps the rule that it began on, so that the server can refuse it if another has come into force.
+  const [draft, setDraft] = useState<Pick<PriceSheet, "ruleId" | "rows"> | null>(null);
+  const [status, setStatus] = useState("");
+  const { ruleId, rows } = draft ?? sheet;
+  const path = href("/price", { key: sheet.key });
+
+  async function send(method: "PUT" | "DELETE", outcome: string, body?: unknown) {
+    setStatus("");
+    await change(method, path, body);
+    setDraft(null);
+    setStatus(outcome);
+  }
+
+  function edit(edited: PriceSheet["rows"]) {
+    setDraft({ ruleId, rows: edited });
+    setStatus("");
+  }
+
+  return (
+    <section className="card" aria-labelledby="rates">
+      <div className="card-head">
+        <h2 id="rates">Standard rates</h2>
+        <span className="muted small grow">Dollars per million tokens, in the rule {ruleId}</span>
+        {sheet.isSaved && (
+          <DialogButton
+            label="Clear"
+            title="Clear the saved price?"
+            submit="Clear price"
+            isDangerous
+            onSubmit={() => send("DELETE", "Cleared.")}
+          >
+            <p>
+              From their next run on, meters use the catalog's price, if it has one. Booked costs do not
+              change.
+            </p>
+          </DialogButton>
+        )}
+      </div>
+      <div className="card-body">
+        <Form
+          submit="Save price"
+          onSubmit={() => send("PUT", "Saved. Meters use it from their next run on.", { ruleId, rows })}
+          beside={
+            <span className="success grow" role="status">
+              {status}
+            </span>
+          }
+        >
+          <RateGrid rows={rows} onChange={edit} />
+          <p className="muted small">
+            Once a request's input is above a threshold, that row's rates apply to all of its tokens. A blank
+            cell is left out, not zero: a cache rate falls back to the input rate, and a threshold to the row
+            before it.
+          </p>
+        </Form>
+      </div>
+    </section>
+  );
+}
+
+export function PricePage({ priceKey }: { priceKey: string }) {
+  const resource = useApi<PriceSheet>("/price", { key: priceKey });
+  const { data } = resource;
+  const subtitle = data && (
+    <>
+      <span>{data.provider}</span>
+      {data.isSaved && <span className="badge accent">saved</span>}
+      {!data.isSaved && data.entry && (
+        <span>
+          From {data.entry.source} {data.entry.sourceRevision}
+        </span>
+      )}
+    </>
+  );
+  return (
+    <Page title={data?.model ?? "Price"} subtitle={subtitle} back={{ to: "/prices", label: "Prices" }}>
+      <Loaded from={resource}>
+        {(sheet) => (
+          <>
+            <Standing sheet={sheet} />
+            <EarlierCalls model={sheet.model} />
+            <Editor sheet={sheet} />
+            {sheet.entry && <KeptRules entry={sheet.entry} ruleId={sheet.ruleId} />}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

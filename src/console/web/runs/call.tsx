@@ -1,0 +1,149 @@
+import { type ReactNode, useState } from "react";
+import type { ModelUsageRecord, ProviderUsageRecord } from "../../../usage/records.ts";
+import type { ExplainedRecord } from "../../arithmetic.ts";
+import type { Json } from "../lib/api.ts";
+import { clock, count } from "../lib/format.ts";
+import { Icon } from "../parts/icon.tsx";
+import { Dollars, Fact, Tokens } from "../parts/values.tsx";
+import { CallArithmetic } from "./call-arithmetic.tsx";
+
+type Entry = Json<ExplainedRecord>;
+type ModelRecord = Json<ModelUsageRecord>;
+
+const COST_SOURCES = {
+  custom: "Your own price",
+  provider: "The provider",
+  catalog: "The catalog",
+  unknown: null,
+};
+
+interface RowProps {
+  at: string;
+  name: ReactNode;
+  facts: ReactNode;
+  cost: ReactNode;
+  children: ReactNode;
+}
+
+/** Its content is drawn only once it is opened, since a run can have thousands. */
+function CallRow({ at, name, facts, cost, children }: RowProps) {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details className="call" onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <Icon name="right" />
+        <span className="branch-name">{name}</span>
+        <span className="branch-facts wide-only">
+          {facts} · <time dateTime={at}>{clock(at)}</time>
+        </span>
+        <span className="branch-cost">{cost}</span>
+      </summary>
+      {isOpen && <div className="call-body">{children}</div>}
+    </details>
+  );
+}
+
+function Facts({ facts }: { facts: Record<string, ReactNode> }) {
+  const known = Object.entries(facts).filter(([, value]) => value);
+  return (
+    <dl className="facts">
+      {known.map(([label, value]) => (
+        <Fact key={label} label={label}>
+          {value}
+        </Fact>
+      ))}
+    </dl>
+  );
+}
+
+function troubleOf({ responseState, outcome, requestUsage, pricingReason }: ModelRecord): string | null {
+  if (responseState === "pending" || responseState === "suspended") return responseState;
+  if (outcome !== "completed") return outcome;
+  return requestUsage.cost === null ? "unpriced" : pricingReason && "partly priced";
+}
+
+function ModelCall({ record, at, original, arithmetic }: Entry & { record: ModelRecord }) {
+  const { requestUsage: usage, serviceTier, modelName, modelId, assumedCost, overrun } = record;
+  const trouble = troubleOf(record);
+  const name = (
+    <>
+      <bdi className="name">{modelName ?? modelId ?? "No model"}</bdi>
+      {record.pricingRuleId?.startsWith("standard") === false && (
+        <span className="badge">{record.pricingRuleId}</span>
+      )}
+      {trouble && <span className="badge warning">{trouble}</span>}
+    </>
+  );
+  const tokens =
+    record.usageStatus === "unavailable" ? (
+      "No usage"
+    ) : (
+      <>
+        <Tokens value={usage.inputTokens} /> in · <Tokens value={usage.outputTokens} /> out
+      </>
+    );
+  return (
+    <CallRow at={at} name={name} facts={tokens} cost={<Dollars amount={usage.cost} />}>
+      <Facts
+        facts={{
+          Provider: record.providerAssumed ? `${record.providerName} (assumed)` : record.providerName,
+          Tier: serviceTier ?? "Not reported",
+          Rule: record.pricingRuleId ?? "None",
+          "Priced by": COST_SOURCES[record.costSource],
+          Repriced: original && "Yes, after it was booked",
+          Speed: record.speed,
+          Region: record.region,
+          "Requested as": modelId !== modelName && modelId,
+          "Input tokens": record.usageStatus !== "unavailable" && count(usage.inputTokens),
+          "Output tokens": record.usageStatus !== "unavailable" && count(usage.outputTokens),
+          Usage: record.usageStatus !== "complete" && record.usageStatus,
+          Source: record.source !== "agent" && record.source,
+          Tool: record.toolId,
+          "Budgets count": assumedCost && <Dollars amount={assumedCost} exact />,
+          "Past its hold by": overrun && <Dollars amount={overrun} exact />,
+          Response: record.providerResponseId,
+        }}
+      />
+      <CallArithmetic record={record} arithmetic={arithmetic} />
+    </CallRow>
+  );
+}
+
+function Receipt({ record, at }: { record: Json<ProviderUsageRecord>; at: string }) {
+  const { product, provider, usageId, measures, cost, currency } = record.receipt;
+  const quantities = measures.map(({ quantity, unit }) => `${quantity} ${unit}`).join(", ");
+  const name = (
+    <>
+      <bdi className="name">{product}</bdi>
+      <span className="badge">receipt</span>
+      {currency !== "USD" && <span className="badge warning">unpriced</span>}
+    </>
+  );
+  return (
+    <CallRow
+      at={at}
+      name={name}
+      facts={provider}
+      cost={<Dollars amount={currency === "USD" ? cost : null} />}
+    >
+      <Facts
+        facts={{
+          Provider: provider,
+          Measures: quantities,
+          "Stated cost": cost && `${cost} ${currency}`,
+          Tool: record.toolId,
+          Receipt: usageId,
+        }}
+      />
+    </CallRow>
+  );
+}
+
+export function Call(entry: Entry) {
+  const { record } = entry;
+  return record.kind === "model" ? (
+    <ModelCall {...entry} record={record} />
+  ) : (
+    <Receipt record={record} at={entry.at} />
+  );
+}

@@ -1,0 +1,30 @@
+import { Empty, Page } from "../parts/states.tsx";
+
+const IMPORTS = `import OpenAI from "openai";
+import { createMeter } from "runmeter";
+import { openLedger } from "runmeter/ledger";
+
+`;
+
+export function FirstSteps({ title, location }: { title: string; location: string }) {
+  const steps = `const meter = createMeter({ ledger: await openLedger(${JSON.stringify(location)}) });
+const openai = new OpenAI({ fetch: meter.fetch });
+await meter.run(() => openai.responses.create({ model: "gpt-5-mini", input: "Hello" }));`;
+  return (
+    <Page title={title}>
+      <Empty title="No calls in this ledger yet" icon="chart">
+        <p>Three lines fill it. This page updates by itself.</p>
+        <pre tabIndex={0}>
+          <code>
+            {IMPORTS}
+            <b>{steps}</b>
+          </code>
+        </pre>
+        <p>
+          For a program in another language, use <code>runmeter exec</code>. For responses that you already
+          have, <code>runmeter import</code>.
+        </p>
+      </Empty>
+    </Page>
+  );
+}

@@ -1,0 +1,48 @@
+import { useState } from "react";
+import type { Overview, UnpricedModel } from "../../../ledger/reports.ts";
+import type { Json } from "../lib/api.ts";
+import { count, plural } from "../lib/format.ts";
+import { Notice } from "../parts/states.tsx";
+import { PriceLink } from "../prices/price-link.tsx";
+
+const FIRST_SHOWN = 3;
+
+function Cause({ provider, model, unknownCostRecords, incompleteRequests }: UnpricedModel) {
+  const unfinished = Math.min(incompleteRequests, unknownCostRecords);
+  return (
+    <li>
+      <bdi className="name">{[provider, model].filter(Boolean).join(":") || "No model"}</bdi>
+      <span className="muted">
+        {plural(unknownCostRecords, "call")}
+        {unfinished > 0 &&
+          `, ${unfinished < unknownCostRecords ? `${count(unfinished)} ` : ""}without final usage`}
+      </span>
+      {model !== null && <PriceLink provider={provider} model={model} />}
+    </li>
+  );
+}
+
+export function UnknownCosts({ total, unpricedModels }: Json<Overview>) {
+  const [showsAll, setShowsAll] = useState(false);
+  if (total.unknownCostRecords === 0) return null;
+  const shown = showsAll ? unpricedModels : unpricedModels.slice(0, FIRST_SHOWN);
+  return (
+    <Notice tone="warning">
+      <div className="causes">
+        <strong>Spend leaves out the unknown cost of {plural(total.unknownCostRecords, "call")}.</strong>
+        <ul>
+          {shown.map((cause) => (
+            <Cause key={`${cause.provider}\t${cause.model}`} {...cause} />
+          ))}
+          {shown.length < unpricedModels.length && (
+            <li>
+              <button type="button" className="link" onClick={() => setShowsAll(true)}>
+                Show {count(unpricedModels.length - shown.length)} more
+              </button>
+            </li>
+          )}
+        </ul>
+      </div>
+    </Notice>
+  );
+}

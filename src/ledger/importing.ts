@@ -26,7 +26,8 @@ export interface ImportCounts {
   readonly skipped: number;
 }
 
-const BATCH_SIZE = 2000;
+// A larger batch is a little faster, but takes more memory and keeps live calls waiting longer.
+const BATCH_SIZE = 1000;
 
 /** The records of `batch` that neither the ledger nor an earlier place in the batch has. */
 async function unseen(

@@ -23,7 +23,7 @@ export const sqlite = { name: "SQLite", create: async () => join(folder, `${uniq
 export const postgres = postgresUrl && {
   name: "PostgreSQL",
   async create() {
-    const schema = `${schemaPrefix}${uniqueName()}`;
+    const schema = String(schemaPrefix) + uniqueName();
     await queryPostgres(postgresUrl, `CREATE SCHEMA ${schema}`);
     const url = new URL(postgresUrl);
     url.searchParams.set("options", `-csearch_path=${schema}`);

@@ -82,6 +82,21 @@ export class Call implements Generation, OpenCall, ResponseSink {
     return refusal;
   }
 
+  /** In the place of `admit`, for a call of a prepared run that turns out to have been sent without it. */
+  enterSent(at: number): void {
+    const { run } = this;
+    const { engine, books } = run;
+    run.work.enter();
+    engine.outlast(run.work);
+    this.#pricer = run.pricer!;
+    this.page = books.reserve();
+    this.#demand = this.#demandOf(this.#request);
+    this.#sentAt = at;
+    this.#identify(at);
+    books.opened(this);
+    if (engine.ledger !== null) books.markStored();
+  }
+
   /** Admits the call again as the request that it has become, which shows more than the adapter above saw. */
   readmit(request: CallRequest): Promise<Error | null> {
     this.#request = request;
@@ -141,17 +156,17 @@ export class Call implements Generation, OpenCall, ResponseSink {
     this.hold.release();
   }
 
+  #demandOf(request: CallRequest): RequestDemand {
+    const { experience, allowancePicos, now } = this.run.engine;
+    return new RequestDemand(request, { pricer: this.#pricer, experience, allowancePicos }, now());
+  }
+
   async #take(asksHost: boolean): Promise<Error | null> {
     const { run } = this;
     const { engine } = run;
     const request = this.#request;
     const { signal } = request;
-    const setting = {
-      pricer: this.#pricer,
-      experience: engine.experience,
-      allowancePicos: engine.allowancePicos,
-    };
-    const demand = (this.#demand = new RequestDemand(request, setting, engine.now()));
+    const demand = (this.#demand = this.#demandOf(request));
     let refusal: Refusal | null = null;
     try {
       if (asksHost && run.stopped() === null)

@@ -29,6 +29,7 @@ export class Engine {
   readonly now: () => number;
   readonly line: WaitingLine;
   readonly allowancePicos: bigint | null;
+  readonly streamIdleMs: number;
   readonly experience = new Experience();
   readonly work = new OpenWork(null);
   readonly undelivered = new Set<Delivery>();
@@ -47,6 +48,7 @@ export class Engine {
     this.transport = options.fetch ?? globalThis.fetch;
     this.now = options.clock ?? (() => Date.now());
     this.line = new WaitingLine(options.holdWaitMs ?? 60_000);
+    this.streamIdleMs = options.streamIdleMs ?? 60_000;
     const allowance = options.unboundedAllowance;
     this.allowancePicos = allowance === undefined ? null : checkAmount(allowance, "unboundedAllowance").picos;
   }

@@ -11,7 +11,7 @@ const MAX_READ_BYTES = 256 * 1024 * 1024;
 const NEVER_CONNECTED =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_INVALID_URL|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT|^UNABLE_TO_VERIFY/;
 
-export function endingOnLeaving({ stopsOnDisconnect }: Exchange): Ending {
+export function endingOnLeaving({ stopsOnDisconnect }: Pick<Exchange, "stopsOnDisconnect">): Ending {
   return stopsOnDisconnect ? "stopped" : "cancelled";
 }
 

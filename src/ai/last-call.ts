@@ -1,0 +1,61 @@
+import type { CallParams, PromptMessage } from "./sdk.ts";
+
+const NOTICE: PromptMessage = {
+  role: "user",
+  content: [
+    {
+      type: "text",
+      text: "This task has nearly used up its allowance, so no more tools can be called. Give your final answer now, from what you have found so far. Keep it brief, and say what is left undone.",
+    },
+  ],
+};
+const CUT_MARK = "\n[The rest was cut to fit the allowance.]";
+/** A result is never cut below this. */
+const LEAST_LENGTH = 200;
+
+/**
+ * The call that asks for a final answer. The tools stay declared, since providers need that to read earlier
+ * calls and to reuse their cache, except for those whose cost nothing bounds.
+ */
+export function lastCallOf(params: CallParams): CallParams {
+  const tools = params.tools?.filter(({ type }) => type === "function");
+  return { ...params, tools, toolChoice: { type: "none" }, prompt: [...params.prompt, NOTICE] };
+}
+
+type PromptPart = Extract<PromptMessage, { role: "tool" }>["content"][number];
+
+function resultText(part: PromptPart): string {
+  if (part.type !== "tool-result" || part.output.type === "execution-denied") return "";
+  const { output } = part;
+  if (output.type === "content")
+    return output.value.map((item) => (item.type === "text" ? item.text : "")).join("\n");
+  return typeof output.value === "string" ? output.value : JSON.stringify(output.value);
+}
+
+/** The greatest length to which the longest of `lengths` must be cut to lose `excess` in all. */
+function levelOf(lengths: number[], excess: number): number {
+  let total = 0;
+  for (const [index, length] of lengths.sort((a, b) => b - a).entries()) {
+    total += length;
+    const level = Math.floor((total - excess) / (index + 1)) - CUT_MARK.length;
+    if (level >= (lengths[index + 1] ?? 0)) return level;
+  }
+  return 0;
+}
+
+/** Shortens the longest tool results by `excessBytes` in all, as far as they allow. */
+export function withShorterResults(params: CallParams, excessBytes: number): CallParams {
+  const parts = params.prompt.flatMap((message) => (message.role === "tool" ? message.content : []));
+  const texts = new Map(parts.map((part) => [part, Buffer.from(resultText(part))]));
+  const lengths = Array.from(texts.values(), ({ length }) => length);
+  const level = Math.max(LEAST_LENGTH, levelOf(lengths, excessBytes));
+  const shorten = (part: PromptPart): PromptPart => {
+    const text = texts.get(part)!;
+    if (part.type !== "tool-result" || text.length <= level + CUT_MARK.length) return part;
+    return { ...part, output: { type: "text", value: text.toString("utf8", 0, level) + CUT_MARK } };
+  };
+  const prompt = params.prompt.map((message) =>
+    message.role === "tool" ? { ...message, content: message.content.map(shorten) } : message,
+  );
+  return { ...params, prompt };
+}

@@ -1,0 +1,50 @@
+import type { LanguageModelMiddleware } from "ai";
+import { AGENT_WORK, currentContext } from "../meter/context.ts";
+import { engineOf, type Meter } from "../meter/meter.ts";
+import { RunNode } from "../meter/run-node.ts";
+import { checkLabel, checkOptionNames } from "../usage/arguments.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import { type Caller, meteredGenerate, meteredStream } from "./model-call.ts";
+import { type ModelPart, mapParts } from "./sdk.ts";
+
+export interface MeterMiddlewareOptions {
+  /** What this model's calls are for, such as `compaction`. */
+  readonly source?: string;
+}
+
+/** `streamText` makes a throw into a part that `text` and `textStream` pass over, but fails with a failed stream. */
+function failedStream(error: Error): ReadableStream<ModelPart> {
+  return new ReadableStream({ pull: (controller) => controller.error(error) }, { highWaterMark: 0 });
+}
+
+/** Gives a language model the meter's limits, budgets and records. A call is the current run's. */
+export function meterMiddleware(meter: Meter, options: MeterMiddlewareOptions = {}): LanguageModelMiddleware {
+  const engine = engineOf(meter);
+  checkOptionNames(options, ["source"], "The middleware's options");
+  const source = options.source === undefined ? undefined : checkLabel(options.source, "source");
+
+  function currentCaller(): Caller {
+    const context = currentContext(engine);
+    const attribution = context?.attribution ?? AGENT_WORK;
+    return {
+      run: context?.run ?? new RunNode(engine, {}, { lifetime: "single", parent: null }),
+      attribution: source === undefined ? attribution : { ...attribution, source },
+      countsToolCalls: true,
+    };
+  }
+
+  return {
+    specificationVersion: "v4",
+    wrapGenerate: ({ model, params }) => meteredGenerate(currentCaller(), model, params),
+    async wrapStream({ model, params }) {
+      const isOutermost = !currentContext()?.invocation;
+      try {
+        const result = await meteredStream(currentCaller(), model, params);
+        return { ...result, stream: mapParts(result.stream) };
+      } catch (error) {
+        if (isOutermost && error instanceof RunmeterError) return { stream: failedStream(error) };
+        throw error;
+      }
+    },
+  };
+}

@@ -1,0 +1,125 @@
+import type { CallRequest } from "../meter/call.ts";
+import { eitherSignal, type RunNode } from "../meter/run-node.ts";
+import { checkCount } from "../usage/arguments.ts";
+import { PREAMBLE_TOKENS } from "../wire/bounds.ts";
+import type { Conversation, RequestBound } from "../wire/contract.ts";
+import { labelOf } from "../wire/json.ts";
+import { assumedMaker, identifyModel, type ModelIdentity } from "./identity.ts";
+import { boundOfParams, optionValues, thinkingTokens } from "./params-bound.ts";
+import { type Turn, turnOf } from "./prompt-size.ts";
+import type { CallParams, Model } from "./sdk.ts";
+
+/** A call to a model of the AI SDK, as admission sees it. Its prompt is measured only if a cap asks. */
+export class ModelRequest implements CallRequest {
+  readonly identity: ModelIdentity;
+  readonly host: string;
+  readonly modelId: string | null;
+  readonly signal: AbortSignal | undefined;
+  readonly #run: RunNode;
+  readonly #model: Model;
+  readonly #params: CallParams;
+  #provider: string | undefined;
+  #measured: { readonly preamble: string; readonly turns: readonly Turn[] } | undefined;
+  #bound: RequestBound | undefined;
+
+  constructor(run: RunNode, model: Model, params: CallParams) {
+    this.#run = run;
+    this.#model = model;
+    this.#params = params;
+    this.identity = identifyModel(model);
+    this.host = model.provider;
+    this.modelId = this.identity.modelId;
+    this.signal = eitherSignal(params.abortSignal, run.signal);
+  }
+
+  /** It is read once the run has its prices, since the user's own may know a name that the catalog does not. */
+  get provider(): string {
+    if (this.#provider !== undefined) return this.#provider;
+    const { provider } = this.identity;
+    const maker = assumedMaker(this.identity);
+    const isPriced = maker === undefined || this.#hasPriceAt(provider);
+    return (this.#provider = isPriced ? provider : maker);
+  }
+
+  get providerAssumed(): boolean {
+    return this.identity.providerAssumed || this.provider !== this.identity.provider;
+  }
+
+  get continuationOf(): string | null {
+    return labelOf(optionValues(this.#params, "previousResponseId")[0]);
+  }
+
+  bound(): RequestBound {
+    if (this.#bound !== undefined) return this.#bound;
+    const { preamble, turns } = this.#measure();
+    const json = [preamble, ...turns.map((turn) => turn.json)];
+    let tokens = PREAMBLE_TOKENS;
+    for (const text of json) tokens += Buffer.byteLength(text);
+    for (const turn of turns) tokens += turn.storedTokens;
+    const input = { json, tokens, isHidden: turns.some((turn) => turn.isHidden) };
+    return (this.#bound = boundOfParams(this.#model, this.identity, this.#params, input));
+  }
+
+  conversation(): Conversation | null {
+    const { preamble, turns } = this.#measure();
+    if (this.bound().hiddenInput && !turns.some((turn) => turn.isHidden)) return null;
+    const lastHidden = turns.findLastIndex((turn) => turn.isHidden || turn.storedTokens > 0);
+    return { preamble, turns: turns.map((turn) => turn.json), hiddenTurns: lastHidden + 1 };
+  }
+
+  async countInput(): Promise<number | null> {
+    const { countTokens } = this.#run.engine.options;
+    if (countTokens === undefined) return null;
+    const { prompt, tools, responseFormat, providerOptions } = this.#params;
+    const counted = await countTokens({
+      url: `ai-sdk:${this.host}`,
+      body: JSON.stringify({ prompt, tools, responseFormat, providerOptions }),
+      providerName: this.provider,
+      modelId: this.modelId,
+      signal: this.signal,
+    });
+    return counted == null ? null : checkCount(counted, "The result of countTokens");
+  }
+
+  /** The parameters to send: with the run's signal, and with the output cap that a budget set. */
+  paramsWith(outputCap: number | null): CallParams {
+    const params = { ...this.#params, abortSignal: this.signal };
+    if (outputCap === null) return params;
+    params.maxOutputTokens = outputCap - thinkingTokens(this.#model, params);
+    for (const [name, options] of Object.entries(params.providerOptions ?? {})) {
+      if (options?.maxCompletionTokens == null) continue;
+      params.providerOptions = {
+        ...params.providerOptions,
+        [name]: { ...options, maxCompletionTokens: outputCap },
+      };
+    }
+    return params;
+  }
+
+  #measure() {
+    const { prompt, tools, toolChoice, responseFormat, providerOptions, reasoning } = this.#params;
+    // Forbidding tools adds no input, so a last call without them still extends the one before.
+    const forced = toolChoice?.type === "auto" || toolChoice?.type === "none" ? undefined : toolChoice;
+    return (this.#measured ??= {
+      preamble: JSON.stringify({ tools, forced, responseFormat, providerOptions, reasoning }),
+      turns: prompt.map(turnOf),
+    });
+  }
+
+  #hasPriceAt(provider: string): boolean {
+    const { pricer, engine } = this.#run;
+    const ceiling = pricer!.ceiling({
+      provider,
+      models: [this.modelId!],
+      at: engine.now(),
+      serviceTiers: [],
+      speed: null,
+      region: "global",
+      cacheWrite: "none",
+      mediaInput: false,
+      mediaOutput: false,
+      details: null,
+    });
+    return typeof ceiling !== "string";
+  }
+}

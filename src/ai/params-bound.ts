@@ -1,0 +1,101 @@
+import { answersInMedia } from "../wire/apis/gemini-request.ts";
+import { requestedTiers } from "../wire/bounds.ts";
+import type { RequestBound } from "../wire/contract.ts";
+import { knownHost } from "../wire/hosts.ts";
+import { countOf, labelOf, objectOf } from "../wire/json.ts";
+import { type ModelIdentity, withoutMaker } from "./identity.ts";
+import type { CallParams, Model } from "./sdk.ts";
+
+const LOWEST_CAP = 16;
+const STORED_INPUT = ["previousResponseId", "conversation", "cachedContent", "continuationToken", "thread"];
+const SERVER_PASSES = [
+  "mcpServers",
+  "container",
+  "compaction",
+  "contextManagement",
+  "fallbacks",
+  "plugins",
+  "searchParameters",
+];
+/** The provider defines these, but the caller runs them. */
+const CLIENT_TOOL = /\.(?:bash|text_editor|computer|memory|browser|local_shell|apply_patch|custom)/;
+
+// What @ai-sdk/anthropic makes of `reasoning` for a model that takes a thinking budget: a share of its maximum.
+const THINKING_TOKENS: Readonly<Record<string, number>> = {
+  minimal: 1_280,
+  low: 6_400,
+  medium: 19_200,
+  high: 38_400,
+  xhigh: 57_600,
+  max: 60_800,
+};
+const DEFAULT_THINKING_TOKENS = 1_024;
+const THINKS_ADAPTIVELY = /claude-[a-z]+-(?:4[-.][6-9]|[5-9])/;
+
+/** The values of one provider option, under whichever providers' names it was given. */
+export function optionValues({ providerOptions = {} }: CallParams, name: string): unknown[] {
+  return Object.values(providerOptions).flatMap((options) => options?.[name] ?? []);
+}
+
+/** The tokens that the provider package adds to `maxOutputTokens`. */
+export function thinkingTokens(model: Model, params: CallParams): number {
+  if (!/anthropic|claude/.test(`${model.provider} ${model.modelId}`)) return 0;
+  const [setting] = [...optionValues(params, "thinking"), ...optionValues(params, "reasoningConfig")];
+  const { type, budgetTokens } = objectOf(setting);
+  if (setting !== undefined)
+    return type === "enabled" ? (countOf(budgetTokens) ?? DEFAULT_THINKING_TOKENS) : 0;
+  return THINKS_ADAPTIVELY.test(model.modelId) ? 0 : (THINKING_TOKENS[params.reasoning ?? ""] ?? 0);
+}
+
+function cacheWriteOf(json: readonly string[], isMarkedOnly: boolean): RequestBound["cacheWrite"] {
+  const has = (pattern: RegExp) => json.some((text) => pattern.test(text));
+  if (!has(/"(?:cacheControl|cache_control|cachePoint|caching|promptCacheOptions)":/)) {
+    return isMarkedOnly ? "none" : "default";
+  }
+  return has(/"ttl":"12h"/) ? "12h" : has(/"ttl":"1h"/) ? "1h" : "default";
+}
+
+/** What a call's settings say of its cost. `json` is all of the call, in pieces. */
+export function boundOfParams(
+  model: Model,
+  { provider, modelId, isGateway }: ModelIdentity,
+  params: CallParams,
+  input: { readonly json: readonly string[]; readonly tokens: number; readonly isHidden: boolean },
+): RequestBound {
+  const values = (name: string) => optionValues(params, name);
+  const host = knownHost(provider);
+  const defined = (params.tools ?? []).flatMap((tool) => (tool.type === "provider" ? tool.id : []));
+  const takesPasses =
+    defined.some((id) => !CLIENT_TOOL.test(id)) ||
+    SERVER_PASSES.some((name) => values(name).length > 0) ||
+    values("reasoningMode").includes("pro") ||
+    host.alwaysSearches === true ||
+    /:online$|^perplexity\/|-search-(?:preview|api)|^(?:groq\/)?compound/.test(modelId ?? "");
+  const hiddenInput =
+    input.isHidden ||
+    defined.some((id) => /^anthropic|computer/.test(id) && CLIENT_TOOL.test(id)) ||
+    STORED_INPUT.some((name) => values(name).length > 0);
+  const others = [...values("models"), ...values("fallbacks")].flatMap(
+    (other) => labelOf(objectOf(other).model ?? other) ?? [],
+  );
+  const vertexTiers = values("sharedRequestType").map((tier) => `ON_DEMAND_${String(tier).toUpperCase()}`);
+  const thinking = thinkingTokens(model, params);
+  const ownCap = countOf(values("maxCompletionTokens")[0]) ?? params.maxOutputTokens;
+  return {
+    models: [modelId ?? [], isGateway ? others.map(withoutMaker) : others].flat(),
+    serviceTiers: requestedTiers(values("serviceTier")[0] ?? vertexTiers[0]),
+    speed: values("speed").includes("fast") ? "fast" : null,
+    region: labelOf(values("inferenceGeo")[0]) ?? (provider === "anthropic" ? null : "global"),
+    cacheWrite: cacheWriteOf(input.json, provider === "anthropic"),
+    mediaInput: hiddenInput,
+    mediaOutput: answersInMedia(modelId, values("responseModalities")),
+    details: null,
+    inputTokens: input.tokens,
+    hiddenInput,
+    outputCap: ownCap === undefined ? null : ownCap + thinking,
+    lowestCap: Math.min(LOWEST_CAP, ownCap ?? LOWEST_CAP) + thinking,
+    choices: 1,
+    unboundedInput: takesPasses,
+    unboundedOutput: takesPasses || host.reasonsApart === true || values("prediction").length > 0,
+  };
+}

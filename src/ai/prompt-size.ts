@@ -1,0 +1,66 @@
+import { createHash } from "node:crypto";
+import { BoundedMap } from "../usage/bounded-map.ts";
+import { objectOf } from "../wire/json.ts";
+import type { PromptMessage } from "./sdk.ts";
+
+/** One message of a prompt, as far as its size goes. */
+export interface Turn {
+  /** With a digest in place of each file's data. */
+  readonly json: string;
+  /** It has input that nothing here bounds, such as a file. */
+  readonly isHidden: boolean;
+  /** Reasoning that the provider has stored, and reads again though the message only refers to it. */
+  readonly storedTokens: number;
+}
+
+interface Part {
+  readonly type: string;
+  readonly data?: { readonly type: string };
+  readonly output?: { readonly type: string; readonly value?: unknown };
+  readonly providerOptions?: object;
+}
+
+const reasoningSizes = new BoundedMap<string, number>(50_000);
+
+function storedItemId(metadata: object | undefined): string | undefined {
+  const ids = Object.values(metadata ?? {}).map((fields) => objectOf(fields).itemId);
+  return ids.find((id) => typeof id === "string");
+}
+
+/** Remembers that the reasoning item with this metadata is at most `tokens` long. */
+export function noteReasoning(metadata: object | undefined, tokens: number): void {
+  const id = storedItemId(metadata);
+  if (id !== undefined) reasoningSizes.set(id, tokens);
+}
+
+/** Two prompts that differ only in a file must not pass for the same size. */
+function digestOf(file: object): string {
+  const { data } = objectOf(file);
+  const content = data instanceof Uint8Array || typeof data === "string" ? data : JSON.stringify(file);
+  return createHash("sha256").update(content).digest("base64");
+}
+
+export function turnOf(message: PromptMessage): Turn {
+  let isHidden = false;
+  const stored = new Map<string, number>();
+  const visible = (part: Part): Part => {
+    const { type, data, output } = part;
+    const id = type === "reasoning" ? storedItemId(part.providerOptions) : undefined;
+    if (id !== undefined) {
+      const tokens = reasoningSizes.get(id);
+      if (tokens !== undefined) stored.set(id, tokens);
+      else isHidden ||= !/"reasoningEncryptedContent":"/.test(JSON.stringify(part.providerOptions));
+    }
+    if (output?.type === "content") {
+      return { ...part, output: { ...output, value: (output.value as Part[]).map(visible) } };
+    }
+    isHidden ||= type === "custom";
+    if (data === undefined || data.type === "text") return part;
+    isHidden = true;
+    return { ...part, data: { type: digestOf(data) } };
+  };
+  const shown = message.role === "system" ? message : { ...message, content: message.content.map(visible) };
+  let storedTokens = 0;
+  for (const tokens of stored.values()) storedTokens += tokens;
+  return { json: JSON.stringify(shown), isHidden, storedTokens };
+}

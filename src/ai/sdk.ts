@@ -1,0 +1,61 @@
+import { gateway, type LanguageModel, simulateStreamingMiddleware, wrapLanguageModel } from "ai";
+import { refusalOf } from "../meter/refusal.ts";
+
+// The provider specification's types, by way of `ai`, which is all that a user has to install.
+export type Model = ReturnType<typeof wrapLanguageModel>;
+export type CallParams = Parameters<Model["doGenerate"]>[0];
+export type PromptMessage = CallParams["prompt"][number];
+export type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
+export type Streamed = Awaited<ReturnType<Model["doStream"]>>;
+export type ModelPart = Streamed["stream"] extends ReadableStream<infer Part> ? Part : never;
+/** What a whole response and a stream's last part have in common. */
+export type Finish = Pick<Generated, "usage" | "finishReason" | "providerMetadata">;
+
+/** Resolves a name as the SDK does, and brings an older model up to the current specification. */
+export function resolveModel(model: LanguageModel): Model {
+  const resolved =
+    typeof model === "string" ? (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model) : model;
+  return wrapLanguageModel({ model: resolved, middleware: [] });
+}
+
+/** A stand-in for `model` that gives an answer which was paid for before, and sends nothing. */
+export function replaying(model: Model, text: string): Model {
+  const wrapGenerate = async (): Promise<Generated> => ({
+    content: [{ type: "text", text }],
+    finishReason: { unified: "stop", raw: undefined },
+    usage: {
+      inputTokens: { total: 0, noCache: 0, cacheRead: 0, cacheWrite: 0 },
+      outputTokens: { total: 0, text: 0, reasoning: 0 },
+    },
+    warnings: [],
+  });
+  return wrapLanguageModel({ model, middleware: [simulateStreamingMiddleware(), { wrapGenerate }] });
+}
+
+/** The id of a tool call that the caller, and not the provider, has to run. */
+export function clientCallId(part: ModelPart | Generated["content"][number]): string | undefined {
+  return part.type === "tool-call" && !part.providerExecuted ? part.toolCallId : undefined;
+}
+
+/** Passes a stream on through `map`, with our own error in place of the one that the SDK wraps it in. */
+export function mapParts(
+  source: ReadableStream<ModelPart>,
+  map: (part: ModelPart) => ModelPart = (part) => part,
+): ReadableStream<ModelPart> {
+  const reader = source.getReader();
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        try {
+          const { done, value } = await reader.read();
+          if (done) controller.close();
+          else controller.enqueue(map(value));
+        } catch (fault) {
+          controller.error(refusalOf(fault) ?? fault);
+        }
+      },
+      cancel: (reason) => reader.cancel(reason),
+    },
+    { highWaterMark: 0 },
+  );
+}

@@ -1,0 +1,92 @@
+import { Budget } from "../ledger/budget.ts";
+import type { Balance, BalanceQuery, BudgetInit, BudgetQuery, BudgetStatus } from "../ledger/index.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import type { CommonOptions } from "./options.ts";
+import { counted, dollars, pairsText, print, printJson } from "./output.ts";
+import { withLedger } from "./sources.ts";
+import { type Column, printTable } from "./table.ts";
+
+interface Row {
+  readonly budget: BudgetStatus;
+  /** Absent while no value of the `per` tag has used anything. */
+  readonly balance?: Balance;
+}
+
+function windowText({ window, timeZone }: BudgetStatus): string {
+  return window === "total" || timeZone === "UTC" ? window : `${window} (${timeZone})`;
+}
+
+function coverText({ budget: { per, where }, balance }: Row): string {
+  const subject = balance?.subject === null ? `no ${per}` : `${per}=${balance?.subject}`;
+  const whose = per === null ? "" : balance ? subject : `each ${per}`;
+  return [pairsText(where), whose].filter(Boolean).join(", ") || "all calls";
+}
+
+function amountColumn(title: string, field: "spent" | "assumed" | "held"): Column<Row> {
+  return [title, "amount", ({ balance }) => dollars(balance?.[field] ?? "0")];
+}
+
+function printBudgets(budgets: readonly BudgetStatus[]): void {
+  const rows = budgets.flatMap((budget): Row[] =>
+    budget.balances.length === 0 ? [{ budget }] : budget.balances.map((balance) => ({ budget, balance })),
+  );
+  printTable<Row>(
+    [
+      ["Budget", "left", ({ budget }) => budget.name],
+      ["Covers", "left", coverText],
+      ["Window", "left", ({ budget }) => windowText(budget)],
+      ["Limit", "amount", ({ budget }) => dollars(budget.limit)],
+      amountColumn("Spent", "spent"),
+      amountColumn("Assumed", "assumed"),
+      amountColumn("Held", "held"),
+      ["Resets", "left", ({ budget }) => budget.resetsAt?.toISOString().replace(":00.000", "") ?? "never"],
+    ],
+    rows,
+  );
+  for (const { name, balances, balanceCount } of budgets) {
+    const unseen = balanceCount - balances.length;
+    if (unseen > 0) print(`${name} has ${counted(unseen, "more balance")}: see --top and --subject.`);
+  }
+}
+
+function noSuchBudget(name: string): Error {
+  return new RunmeterError("invalid_argument", `There is no budget named ${JSON.stringify(name)}`);
+}
+
+export async function set(name: string, options: CommonOptions & Omit<BudgetInit, "name">): Promise<void> {
+  const { ledger: location, json, ...fields } = options;
+  // A bad definition must not leave a new ledger behind.
+  const { definition } = new Budget({ name, ...fields });
+  const budgets = await withLedger(location, "create", async (ledger) => {
+    await ledger.setBudget(definition);
+    return ledger.listBudgets({ name, limit: 10 });
+  });
+  if (json) printJson(budgets[0]);
+  else printBudgets(budgets);
+}
+
+type ListOptions = CommonOptions & BalanceQuery & { readonly top?: BudgetQuery["limit"] };
+
+export async function list(name: string | undefined, options: ListOptions): Promise<void> {
+  const { ledger: location, json, top, ...query } = options;
+  const budgets = await withLedger(location, "fail", (ledger) =>
+    ledger.listBudgets({ ...query, name, limit: top }),
+  );
+  if (name !== undefined && budgets.length === 0) throw noSuchBudget(name);
+  if (json) printJson(budgets);
+  else if (budgets.length === 0) print("No budgets. Add one with `runmeter budget set`.");
+  else printBudgets(budgets);
+}
+
+export async function remove(name: string, { ledger: location, json }: CommonOptions): Promise<void> {
+  if (!(await withLedger(location, "fail", (ledger) => ledger.removeBudget(name)))) throw noSuchBudget(name);
+  if (json) printJson({ removed: name });
+  else print(`Removed the budget ${name}.`);
+}
+
+export async function release(name: string, options: CommonOptions & BalanceQuery): Promise<void> {
+  const { ledger: location, json, ...query } = options;
+  const released = await withLedger(location, "fail", (ledger) => ledger.releaseAssumed(name, query));
+  if (json) printJson({ name, released });
+  else print(`Released ${dollars(released)} that the budget ${name} had assumed.`);
+}

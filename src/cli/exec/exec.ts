@@ -1,0 +1,122 @@
+import { basename } from "node:path";
+import { EnvHttpProxyAgent, fetch as undiciFetch } from "undici";
+import { describeBalance } from "../../budget/errors.ts";
+import type { UsageLimitsInit } from "../../budget/limits.ts";
+import { printable } from "../../files/printable.ts";
+import type { Ledger } from "../../ledger/index.ts";
+import { createMeter, type Meter } from "../../meter/meter.ts";
+import type { Run } from "../../meter/run.ts";
+import type { PricingCatalog } from "../../pricing/catalog.ts";
+import { CATALOG_ADVICE, catalogPricing } from "../../pricing/policies.ts";
+import { isLabel } from "../../usage/arguments.ts";
+import { BoundedMap } from "../../usage/bounded-map.ts";
+import { messageOf } from "../../usage/errors.ts";
+import type { Money } from "../../usage/money.ts";
+import type { Tags } from "../../usage/tags.ts";
+import type { CommonOptions } from "../options.ts";
+import { costText, counted, dollars, EXIT, grouped, tell } from "../output.ts";
+import { catalogWith, PRICE_ADVICE, readPrices, withLedger } from "../sources.ts";
+import { runChild } from "./child.ts";
+import { startProxy } from "./proxy.ts";
+import { directHosts, type Upstream, upstreamsIn } from "./upstreams.ts";
+
+interface Options extends CommonOptions, UsageLimitsInit {
+  readonly budget?: Money;
+  readonly tag?: Tags;
+  readonly name?: string;
+}
+
+function meterFor(ledger: Ledger, catalog: PricingCatalog): Meter {
+  // The program has its own timeouts, and the global fetch would give up on a slow answer after five minutes.
+  const dispatcher = new EnvHttpProxyAgent({
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    noProxy: directHosts(process.env),
+  });
+  const transport = undiciFetch as unknown as (input: unknown, init: object) => Promise<Response>;
+  return createMeter({
+    ledger,
+    pricing: catalogPricing({ catalog }),
+    fetch: (input, init) => transport(input, { ...init, dispatcher }),
+    // The proxy sees a client leave, so one that only pauses keeps its stream.
+    streamIdleMs: Number.POSITIVE_INFINITY,
+    onWarning: (warning) => tell(warning.message),
+    onBudgetAlert: (alert) =>
+      tell(
+        `Reached ${Number((alert.threshold * 100).toFixed(6))}% of ${describeBalance({ ...alert, key: "" })}`,
+      ),
+  });
+}
+
+function childEnv(baseUrls: Record<string, string>): NodeJS.ProcessEnv {
+  const { env } = process;
+  const hasHttpProxy = Object.keys(env).some((name) => /^(?:https?|all)_proxy$/i.test(name));
+  return {
+    ...env,
+    ...baseUrls,
+    ...(hasHttpProxy && { NO_PROXY: directHosts(env), no_proxy: directHosts(env) }),
+  };
+}
+
+function tellSummary(
+  { usage }: Run,
+  refused: number,
+  budget: Money | undefined,
+  upstreams: Upstream[],
+): void {
+  if (usage.requests === 0 && refused === 0) {
+    const variables = upstreams.map(({ variable }) => variable).join(", ");
+    return tell(`Saw no model call. Only a program that reads one of ${variables} is metered.`);
+  }
+  const cost = usage.requests === 0 ? dollars("0") : costText(usage);
+  const parts = [
+    counted(usage.requests, "request"),
+    `${grouped(usage.inputTokens)} tokens in`,
+    `${grouped(usage.outputTokens)} out`,
+    `cost ${cost}${budget === undefined ? "" : ` of a ${dollars(budget)} budget`}`,
+  ];
+  tell([...parts, ...(refused > 0 ? [`${counted(refused, "call")} refused`] : [])].join(", "));
+}
+
+export async function exec([file = "", ...args]: string[], options: Options): Promise<void> {
+  const { ledger: location, prices, json, budget, tag: tags, name, ...limits } = options;
+  const upstreams = upstreamsIn(process.env);
+  const ownPrices = await readPrices(prices);
+  await withLedger(location, "create", async (ledger) => {
+    const run = meterFor(ledger, await catalogWith(ownPrices, ledger)).start({
+      name: name ?? (isLabel(basename(file)) ? basename(file) : "exec"),
+      tags,
+      budget,
+      usageLimits: { requestLimit: null, ...limits },
+    });
+    let refused = 0;
+    const told = new BoundedMap<string, true>(100);
+    const tellOnce = (message: string) => {
+      if (!told.get(message)) tell(message.replace(CATALOG_ADVICE, PRICE_ADVICE));
+      told.set(message, true);
+    };
+    const proxy = await startProxy({
+      upstreams,
+      fetch: run.fetch,
+      onRefusal(message) {
+        refused++;
+        tellOnce(message);
+      },
+    });
+    let code: number;
+    try {
+      code = await runChild(file, args, childEnv(proxy.env));
+    } catch (error) {
+      const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
+      process.exitCode = isMissing ? EXIT.notFound : EXIT.cannotRun;
+      return tell(`${file}: ${isMissing ? "command not found" : `cannot be run (${messageOf(error)})`}`);
+    } finally {
+      await proxy.close();
+    }
+    const failure = await run.end().then(() => null, messageOf);
+    if (failure !== null) tellOnce(failure);
+    process.exitCode = code || (refused > 0 ? EXIT.refused : failure === null ? 0 : EXIT.failure);
+    if (!json) return tellSummary(run, refused, budget, upstreams);
+    process.stderr.write(`${printable(JSON.stringify({ runId: run.runId, usage: run.usage, refused }))}\n`);
+  });
+}

@@ -1,0 +1,93 @@
+import { createReadStream } from "node:fs";
+import { access, constants, stat } from "node:fs/promises";
+import { importFiles, type Source } from "../files/import.ts";
+import { printable } from "../files/printable.ts";
+import type { Hints } from "../files/stored-response.ts";
+import { calendarOf, instantOf } from "../ledger/calendar.ts";
+import type { ImportCounts } from "../ledger/index.ts";
+import { invalidArgument } from "../usage/arguments.ts";
+import { Tally } from "../usage/summary.ts";
+import type { Tags } from "../usage/tags.ts";
+import type { CommonOptions } from "./options.ts";
+import { costText, counted, EXIT, grouped, print, printJson, tell } from "./output.ts";
+import { catalogWith, readPrices, unreadable, withLedger } from "./sources.ts";
+
+interface Options extends CommonOptions, Omit<Hints, "at"> {
+  readonly at?: string;
+  readonly name?: string;
+  readonly tag?: Tags;
+}
+
+async function sourceOf(path: string): Promise<Source> {
+  if (path === "-") return { name: "(stdin)", open: () => process.stdin };
+  try {
+    await access(path, constants.R_OK);
+    if ((await stat(path)).isDirectory()) throw new Error("it is a folder");
+  } catch (error) {
+    throw unreadable(path, error);
+  }
+  return { name: path, open: () => createReadStream(path) };
+}
+
+function fallbackTime(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const at = instantOf(text, "--at", calendarOf(), "start");
+  if (at < 0) throw invalidArgument("--at", "in 1970 or later", text);
+  return at;
+}
+
+/** Replaces the last line of a terminal. */
+function showProgress(text: string): void {
+  if (process.stderr.isTTY && process.env.TERM !== "dumb") process.stderr.write(`\r\x1b[K${text}`);
+}
+
+function summaryOf(counts: Awaited<ReturnType<typeof importFiles>>, read: Tally): string[] {
+  const { imported, skipped, failed, pending, bad } = counts;
+  // The tally has the skipped responses too.
+  const cost = imported > 0 && skipped === 0 ? ` Cost: ${costText(read)}` : "";
+  const notes = [
+    [skipped, `Skipped ${grouped(skipped)} that the ledger already had.`],
+    [failed, `Left out ${counted(failed, "request")} that failed, expired or got cancelled, at no cost.`],
+    [pending, `Left out ${counted(pending, "response")} still running in the background.`],
+    [bad, `Could not read ${counted(bad, "line")}.`],
+  ] as const;
+  return [
+    `Imported ${counted(imported, "response")}.${cost}`,
+    ...notes.flatMap(([count, note]) => (count > 0 ? note : [])),
+  ];
+}
+
+export async function importCommand(paths: string[], options: Options): Promise<void> {
+  const { name, tag: tags, provider, model, batch } = options;
+  const hints = { provider, model, batch, at: fallbackTime(options.at) };
+  const sources = await Promise.all(paths.map(sourceOf));
+  const ownPrices = await readPrices(options.prices);
+  const read = new Tally();
+  let firstReason: string | null = null;
+  const counts = await withLedger(options.ledger, "create", async (ledger) =>
+    importFiles(ledger, sources, {
+      name,
+      tags,
+      hints,
+      catalog: await catalogWith(ownPrices, ledger),
+      onRecord(record) {
+        read.add(record);
+        firstReason ??= record.pricingReason;
+      },
+      onBadLine(file, line, reason) {
+        showProgress("");
+        process.stderr.write(`${printable(file)}:${line}: ${reason}\n`);
+      },
+      onProgress: ({ imported, skipped }: ImportCounts) =>
+        showProgress(`Importing: ${grouped(imported)} booked, ${grouped(skipped)} skipped`),
+    }),
+  ).finally(() => showProgress(""));
+  if (counts.bad > 0) process.exitCode = EXIT.failure;
+  if (options.json) printJson(counts);
+  else print(...summaryOf(counts, read));
+  if (read.unknownCostRecords > 0 && counts.imported > 0) {
+    tell(
+      `The full cost of ${counted(read.unknownCostRecords, "response")} is unknown. The first: ${firstReason}`,
+    );
+  }
+}

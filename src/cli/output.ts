@@ -1,0 +1,45 @@
+import { printable } from "../files/printable.ts";
+import type { Money } from "../usage/money.ts";
+import type { RunUsageSummary } from "../usage/summary.ts";
+
+export const EXIT = { failure: 1, usage: 2, refused: 3, cannotRun: 126, notFound: 127 };
+
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(""));
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value, null, 2).replace(/[^\n]+/g, printable)}\n`);
+}
+
+/** One line on stderr, which keeps stdout for data. */
+export function tell(message: string): void {
+  process.stderr.write(`runmeter: ${printable(message)}\n`);
+}
+
+export function grouped(count: number): string {
+  return String(count).replace(/\B(?=(?:\d{3})+$)/g, ",");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Exact, with at least the cents. */
+export function dollars(amount: Money | string | null): string {
+  if (amount === null) return "unknown";
+  const [whole, fraction = ""] = String(amount).split(".");
+  return `$${whole}.${fraction.padEnd(2, "0")}`;
+}
+
+export function costText({ cost, unknownCostRecords }: Pick<RunUsageSummary, "cost" | "unknownCostRecords">) {
+  if (unknownCostRecords === 0) return cost === null ? "-" : dollars(cost);
+  // Calls that were free say nothing of what the others cost.
+  return cost === null || cost.picos === 0n ? "unknown" : `${dollars(cost)} + unknown`;
+}
+
+export function pairsText(pairs: Readonly<Record<string, string>>): string {
+  return Object.entries(pairs)
+    .map((pair) => pair.join("="))
+    .join(", ");
+}

@@ -1,0 +1,133 @@
+import { calendarOf, instantOf } from "../ledger/calendar.ts";
+import type { PriceLine } from "../pricing/bill.ts";
+import { keyOf, type ModelPricingEntry } from "../pricing/entry.ts";
+import { explainPrice } from "../pricing/price-usage.ts";
+import { Schedule } from "../pricing/schedule.ts";
+import { checkOptionNames } from "../usage/arguments.ts";
+import { BILLABLE_DETAILS, TOKEN_DETAILS } from "../usage/details.ts";
+import { RunmeterError } from "../usage/errors.ts";
+import type { Tags } from "../usage/tags.ts";
+import type { UsageCounts } from "../usage/usage.ts";
+import { type CommonOptions, readCount } from "./options.ts";
+import { costText, dollars, EXIT, grouped, print, printJson, tell } from "./output.ts";
+import { catalogOf } from "./sources.ts";
+import { type Column, printTable } from "./table.ts";
+
+interface Options extends CommonOptions {
+  readonly input?: number;
+  readonly output?: number;
+  readonly cacheRead?: number;
+  readonly cacheWrite?: number;
+  readonly detail?: Tags;
+  readonly provider?: string;
+  readonly tier?: string;
+  readonly speed?: string;
+  readonly region?: string;
+  readonly at?: string;
+}
+
+function usageOf({ input, output, cacheRead = 0, cacheWrite = 0, detail }: Options): UsageCounts {
+  if ((input ?? output ?? detail) === undefined) {
+    throw new RunmeterError("invalid_argument", "Say what was used, as in --input 1000 --output 200");
+  }
+  if (cacheRead + cacheWrite > (input ?? 0)) {
+    const message = "--input includes --cache-read and --cache-write, so it cannot be less than their sum";
+    throw new RunmeterError("invalid_argument", message);
+  }
+  checkOptionNames(detail ?? {}, [...TOKEN_DETAILS, ...BILLABLE_DETAILS], "--detail");
+  const details = Object.entries(detail ?? {}).map(([name, count]) => [name, readCount(count, name)]);
+  return {
+    inputTokens: input ?? 0,
+    outputTokens: output ?? 0,
+    cacheReadTokens: cacheRead,
+    cacheWriteTokens: cacheWrite,
+    details: Object.fromEntries(details),
+  };
+}
+
+/** `cacheReadTokens` and `web_searches` as words. */
+function unitText(unit: string): string {
+  return unit.replace(/_|(?=[A-Z])/g, " ").toLowerCase();
+}
+
+function printArithmetic(lines: readonly PriceLine[], total: string): void {
+  const rows = lines.map(({ unit, quantity, rate, per, amount }) => [
+    unitText(unit),
+    grouped(quantity),
+    rate === null ? "no price" : `× ${dollars(rate)} / ${grouped(per)}`,
+    dollars(amount),
+  ]);
+  printTable<string[]>(
+    [
+      ["Item", "left", (row) => row[0]!],
+      ["Quantity", "right", (row) => row[1]!],
+      ["Rate", "amount", (row) => row[2]!],
+      ["Amount", "amount", (row) => row[3]!],
+    ],
+    rows,
+    ["Total", "", "", total],
+  );
+}
+
+function nearNames(suggestions: readonly string[]): string {
+  return suggestions.length === 0 ? "" : ` Did you mean ${suggestions.join(", ")}?`;
+}
+
+export async function price(model: string, options: Options): Promise<void> {
+  const { provider, tier: serviceTier, speed, region } = options;
+  const usage = usageOf(options);
+  const at = instantOf(options.at ?? Date.now(), "--at", calendarOf(), "start");
+  const catalog = await catalogOf(options);
+  const result = explainPrice(usage, { model, provider, serviceTier, speed, region, at, catalog });
+  const { cost, reason, ruleId, source, revision } = result;
+  const suggestions = result.model === null ? catalog.suggest(model, provider) : [];
+  if (cost === null) process.exitCode = EXIT.failure;
+  if (options.json) return printJson({ ...result, suggestions });
+  if (cost === null) return tell(`The cost is unknown: ${reason}.${nearNames(suggestions)}`);
+  const from = source === "custom" ? "your own prices" : `catalog ${revision}`;
+  print(`${result.provider}:${result.model}, rule ${ruleId} (${from})`, "");
+  printArithmetic(result.lines, costText({ cost, unknownCostRecords: reason === null ? 0 : 1 }));
+  if (reason !== null) print("", `Part of the cost is unknown: ${reason}.`);
+}
+
+/** An entry with the prices of its standard rule, as it stands now. */
+function listingOf(entry: ModelPricingEntry) {
+  const inForce = new Schedule(entry, "catalog").ruleFor(null, null, Date.now());
+  return { entry, prices: entry.rules.find(({ ruleId }) => ruleId === inForce?.ruleId)?.prices ?? [] };
+}
+
+type Listing = ReturnType<typeof listingOf>;
+
+const SHOWN_RATES = { Input: "input_mtok", "Cache read": "cache_read_mtok", Output: "output_mtok" };
+
+function otherPrices({ entry, prices }: Listing): string {
+  const notes = [
+    ...prices.flatMap(({ tiers }) => tiers.map(({ start }) => `above ${grouped(start)}`)),
+    ...entry.rules.flatMap(({ serviceTier }) => serviceTier ?? []),
+    ...(entry.rules.some(({ constraint }) => constraint.startTime) ? ["time of day"] : []),
+    ...(prices.some(({ priceKey }) => !Object.values(SHOWN_RATES).includes(priceKey)) ? ["other units"] : []),
+  ];
+  return [...new Set(notes)].join(", ");
+}
+
+export async function prices(words: string[], options: CommonOptions): Promise<void> {
+  const catalog = await catalogOf(options);
+  const search = words.join(" ");
+  const found = catalog.search(search);
+  // An alias or a dated name is no part of any key.
+  const entries = found.length > 0 ? found : [catalog.find(search) ?? []].flat();
+  if (entries.length === 0) process.exitCode = EXIT.failure;
+  if (options.json) return printJson(Object.fromEntries(entries.map((entry) => [keyOf(entry), entry])));
+  if (entries.length === 0) {
+    return tell(`No model matches ${JSON.stringify(search)}.${nearNames(catalog.suggest(search))}`);
+  }
+  const rates = Object.entries(SHOWN_RATES).map(([title, key]): Column<Listing> => {
+    const rateIn = (listing: Listing) => listing.prices.find(({ priceKey }) => priceKey === key);
+    return [title, "amount", (listing) => (rateIn(listing) ? dollars(rateIn(listing)!.price) : "-")];
+  });
+  printTable(
+    [["Model", "left", ({ entry }) => keyOf(entry)], ...rates, ["Also priced", "left", otherPrices]],
+    entries.map(listingOf),
+  );
+  print("", "Standard rates now, per million tokens. --json has every rule.");
+}

@@ -1,0 +1,202 @@
+import { createRequire } from "node:module";
+import { Command, Option } from "commander";
+import {
+  amountOption,
+  countOption,
+  filterOptions,
+  fractionsOption,
+  jsonOption,
+  labelOption,
+  labelsOption,
+  ledgerOption,
+  pairsOption,
+  pricesOption,
+  tagOption,
+} from "./options.ts";
+import { tell } from "./output.ts";
+
+// Each action imports its module when it runs, so that a command loads only what it needs.
+
+function define(
+  parent: Command,
+  usage: string,
+  summary: string,
+  example: string,
+  options: Option[],
+): Command {
+  const command = parent.command(usage).description(summary);
+  for (const option of options) command.addOption(option);
+  return command.addHelpText("after", `\nExample:\n  runmeter ${example}`);
+}
+
+function addReports(program: Command): void {
+  define(
+    program,
+    "report",
+    "total what the ledger's calls used and cost",
+    "report --by tag:tenant --from 2027-01-01",
+    [
+      new Option("--by <grouping>", "model, provider, day, run, agent or tag:NAME").default("model"),
+      countOption("--limit <rows>", "the most rows to show; the total still covers them all"),
+      ...filterOptions(),
+      ledgerOption(),
+      jsonOption(),
+    ],
+  ).action(async (options) => (await import("./report.ts")).report(options));
+
+  define(program, "console", "browse the ledger, and edit budgets and prices", "console --port 8080", [
+    countOption("--port <port>", "the port on loopback; by default, a free one"),
+    ledgerOption(),
+  ]).action(async (options) => (await import("./console.ts")).serveConsole(options));
+}
+
+function addExec(program: Command): void {
+  const example = "exec --budget 2 --tag job=nightly -- python agent.py";
+  define(program, "exec <command...>", "run any program as one metered run", example, [
+    amountOption("--budget <usd>", "dollars that the run never crosses"),
+    tagOption(),
+    labelOption("--name <name>", "the run's name (default: the program's)"),
+    countOption("--request-limit <count>", "stop after this many requests"),
+    countOption("--tool-calls-limit <count>", "stop before more tool calls than this"),
+    countOption("--input-tokens-limit <count>", "stop once input tokens pass this"),
+    countOption("--output-tokens-limit <count>", "stop once output tokens pass this"),
+    countOption("--total-tokens-limit <count>", "stop once all tokens pass this"),
+    amountOption("--cost-limit <usd>", "stop once the cost passes this; --budget stops before it does"),
+    pricesOption(),
+    ledgerOption(),
+    new Option("--json", "end stderr with the summary as one line of JSON"),
+  ])
+    .usage("[options] -- <command...>")
+    .passThroughOptions()
+    .action(async (command, options) => (await import("./exec/exec.ts")).exec(command, options));
+}
+
+function addBudgets(program: Command): void {
+  const budget = define(program, "budget", "manage the budgets that all processes share", "budget list", []);
+  const commands = () => import("./budget.ts");
+  const balanceOptions = () => [
+    labelOption("--subject <value>", "only this value of the budget's --per tag"),
+    new Option("--at <date>", "the window that holds this day or instant (default: now)"),
+  ];
+
+  define(
+    budget,
+    "set <name>",
+    "add or replace a budget",
+    "budget set daily --limit 5 --window day --per tenant",
+    [
+      amountOption("--limit <usd>", "dollars for each window").makeOptionMandatory(),
+      new Option("--window <window>", "day, week, month or total").makeOptionMandatory(),
+      new Option("--time-zone <zone>", "whose calendar the window follows (default: UTC)"),
+      labelOption("--per <tag>", "give each value of this tag its own allowance"),
+      pairsOption("--where <name=value>", "count only calls with this tag; can be repeated"),
+      fractionsOption("--alert-at <fractions>", "alert at these parts of the limit, as 0.5,0.9"),
+      ledgerOption(),
+      jsonOption(),
+    ],
+  ).action(async (name, options) => (await commands()).set(name, options));
+
+  define(budget, "list [name]", "show what is spent, assumed and held", "budget list daily --subject acme", [
+    ...balanceOptions(),
+    countOption("--top <count>", "the most balances to show for each budget (default: 100)"),
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (name, options) => (await commands()).list(name, options));
+
+  define(budget, "remove <name>", "remove a budget; its calls stay in the ledger", "budget remove daily", [
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (name, options) => (await commands()).remove(name, options));
+
+  const summary = "forgive what is assumed for calls of unknown cost";
+  define(budget, "release <name>", summary, "budget release daily --subject acme", [
+    ...balanceOptions(),
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (name, options) => (await commands()).release(name, options));
+}
+
+function addPrices(program: Command): void {
+  const example = "price gpt-5-mini --input 12000 --cache-read 8000 --output 500";
+  define(program, "price <model>", "price one request, and show the arithmetic", example, [
+    countOption("--input <tokens>", "all input tokens, cached ones included"),
+    countOption("--output <tokens>", "all output tokens, reasoning included"),
+    countOption("--cache-read <tokens>", "the part of the input that was read from a cache"),
+    countOption("--cache-write <tokens>", "the part of the input that was written to a cache"),
+    pairsOption("--detail <name=count>", "another count, as web_searches=2; can be repeated"),
+    labelOption("--provider <name>", "who serves the model (default: its maker)"),
+    labelOption("--tier <tier>", "the service tier, as batch, flex or priority"),
+    labelOption("--speed <speed>", "the speed, as fast"),
+    labelOption("--region <region>", "the region, as us"),
+    new Option("--at <date>", "the day or instant of the request (default: now)"),
+    pricesOption(),
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (model, options) => (await import("./price.ts")).price(model, options));
+
+  define(program, "prices [search...]", "list the models that have a price", "prices anthropic sonnet", [
+    pricesOption(),
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (words, options) => (await import("./price.ts")).prices(words, options));
+
+  define(
+    program,
+    "reprice",
+    "try today's prices on the calls that had none",
+    "reprice --prices prices.json --apply",
+    [
+      new Option("--apply", "book the new costs; without it nothing changes"),
+      ...filterOptions(),
+      pricesOption(),
+      ledgerOption(),
+      jsonOption(),
+    ],
+  ).action(async (options) => (await import("./reprice.ts")).reprice(options));
+}
+
+function addFiles(program: Command): void {
+  const summary = "book saved responses and batch results; - is stdin";
+  define(program, "import <files...>", summary, "import batch_output.jsonl --tag tenant=acme", [
+    labelOption("--provider <name>", "who served them (default: judged from each response)"),
+    labelOption("--model <name>", "the model of responses that name none"),
+    new Option("--at <date>", "the day or instant of responses that have no time (default: now)"),
+    new Option("--batch", "price bare responses at batch rates too"),
+    tagOption(),
+    labelOption("--name <name>", "the run's name (default: import)"),
+    pricesOption(),
+    ledgerOption(),
+    jsonOption(),
+  ]).action(async (files, options) => (await import("./import.ts")).importCommand(files, options));
+
+  define(
+    program,
+    "export",
+    "write every call to stdout",
+    "export --format csv --tag-column tenant > calls.csv",
+    [
+      new Option("--format <format>", "the format").choices(["csv", "jsonl"]).default("csv"),
+      labelsOption("--tag-column <name>", "also give this tag a column of its own; can be repeated"),
+      ...filterOptions(),
+      ledgerOption(),
+    ],
+  ).action(async (options) => (await import("./export.ts")).exportCommand(options));
+}
+
+export function createProgram(): Command {
+  const { version, description } = createRequire(import.meta.url)("runmeter/package.json");
+  const program = new Command("runmeter")
+    .description(description)
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({
+      outputError: (text) => tell(text.replace(/^error: |\n$/g, "").replace("\n(Did", " (Did")),
+    })
+    .addHelpText(
+      "after",
+      "\nExample:\n  runmeter exec --budget 2 -- python agent.py\n  runmeter report --by day",
+    );
+  for (const add of [addReports, addExec, addBudgets, addPrices, addFiles]) add(program);
+  return program;
+}

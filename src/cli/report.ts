@@ -1,0 +1,53 @@
+import type { ReportQuery, ReportRow } from "../ledger/index.ts";
+import type { CommonOptions } from "./options.ts";
+import { costText, counted, grouped, print, printJson } from "./output.ts";
+import { withLedger } from "./sources.ts";
+import { type Column, printTable } from "./table.ts";
+
+type Options = CommonOptions & ReportQuery & { readonly by: string };
+
+function columnsFor(by: string, total: ReportRow): Column<ReportRow>[] {
+  const count = (title: string, read: (row: ReportRow) => number): Column<ReportRow> => [
+    title,
+    "right",
+    (row) => grouped(read(row)),
+  ];
+  const ifAny = (title: string, read: (row: ReportRow) => number) =>
+    read(total) > 0 ? [count(title, read)] : [];
+  // Where the usage was never seen, the tokens are as unknown as the cost.
+  const tokens = (title: string, read: (row: ReportRow) => number): Column<ReportRow> => [
+    title,
+    "right",
+    (row) => (row.totalTokens === 0 && row.incompleteRequests > 0 ? "?" : grouped(read(row))),
+  ];
+  return [
+    [
+      by.startsWith("tag:") ? by.slice(4) : by[0]!.toUpperCase() + by.slice(1),
+      "left",
+      (row) => row.key ?? "(none)",
+    ],
+    count("Requests", (row) => row.requests),
+    ...ifAny("Receipts", (row) => row.providerReceipts),
+    tokens("Input", (row) => row.inputTokens),
+    tokens("Cached", (row) => row.cacheReadTokens),
+    tokens("Output", (row) => row.outputTokens),
+    ...ifAny("Unpriced", (row) => row.unknownCostRecords),
+    ["Cost", "amount", costText],
+  ];
+}
+
+export async function report({ ledger: location, json, ...query }: Options): Promise<void> {
+  const { total, rows, rowCount } = await withLedger(location, "fail", (ledger) => ledger.report(query));
+  if (json) return printJson({ total, rows });
+  if (rowCount === 0) return print("No calls to report.");
+  const totalRow = { ...total, key: "Total" };
+  printTable(columnsFor(query.by, totalRow), rows, totalRow);
+  if (rowCount > rows.length) print("", `The total includes ${counted(rowCount - rows.length, "more row")}.`);
+  if (total.unknownCostRecords > 0) {
+    print(
+      "",
+      `The cost of ${counted(total.unknownCostRecords, "call")} is unknown, in whole or in part.`,
+      "`runmeter export` gives each reason, and `runmeter reprice` tries today's prices.",
+    );
+  }
+}

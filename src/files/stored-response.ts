@@ -1,0 +1,87 @@
+import { isoTime, modelRecord, type Server, valueObservation } from "../meter/model-record.ts";
+import type { PricingCatalog } from "../pricing/catalog.ts";
+import type { Pricer } from "../pricing/contract.ts";
+import type { ModelUsageRecord } from "../usage/records.ts";
+import type { Observation } from "../wire/contract.ts";
+import { observeBody } from "../wire/extract.ts";
+import { type Json, labelOf, objectOf, objectsOf } from "../wire/json.ts";
+import { identify } from "../wire/observation.ts";
+import type { Stored } from "./envelopes.ts";
+
+/** What the user says of the responses in some files. */
+export interface Hints {
+  readonly provider?: string;
+  /** For the responses that name none. */
+  readonly model?: string;
+  /** For the responses that have no time, in epoch milliseconds. */
+  readonly at?: number;
+  /** They all came from a batch, though nothing in the files shows it. */
+  readonly batch?: boolean;
+}
+
+/** All that is kept of a stored response. It holds no content. */
+export interface Sighting extends Server {
+  readonly observation: Observation;
+}
+
+/** Some hosts leave their mark on a response in another's format. */
+function signerOf(body: Json): string | null {
+  if (body.x_groq) return "groq";
+  return labelOf(body.id)?.startsWith("gen-") ? "openrouter" : null;
+}
+
+/** Null for a body that is no response of an API that we read. */
+export function sight(stored: Stored, hints: Hints, catalog: PricingCatalog): Sighting | null {
+  const named = hints.provider ?? stored.provider ?? signerOf(objectOf(stored.body));
+  let seen = observeBody(stored.body, named);
+  if (seen === null) return null;
+  const model = seen.observation.model ?? stored.model ?? hints.model ?? null;
+  if (named === null && model !== null && !catalog.find(model, seen.provider)) {
+    const maker = catalog.find(model)?.provider;
+    if (maker !== undefined) seen = observeBody(stored.body, maker)!;
+  }
+  const { provider, observation } = seen;
+  identify(observation, model, null, stored.time);
+  if (stored.isBatch || hints.batch) observation.serviceTier = "batch";
+  return { provider, providerAssumed: named === null, observation };
+}
+
+/** Whether `body` may be an early piece of a stream, whose later pieces count the same tokens again. */
+export function mayGoOn(body: Json): boolean {
+  if (body.object === "chat.completion.chunk") return true;
+  return "candidates" in body && !objectsOf(body.candidates).some(({ finishReason }) => finishReason);
+}
+
+export function importedRecord(
+  recordId: string,
+  sighting: Sighting,
+  pricer: Pricer,
+  fallbackTime: number,
+): ModelUsageRecord {
+  const { provider, observation } = sighting;
+  const at = observation.createdAt ?? fallbackTime;
+  const identity = {
+    kind: "model",
+    recordId,
+    callId: null,
+    modelId: null,
+    requestStartedAt: isoTime(at),
+    // The ledger sets the rest.
+    runId: "",
+    agentInstanceId: "",
+    parentAgentInstanceId: null,
+    delegationId: null,
+    source: "",
+    toolId: null,
+    toolCallId: null,
+    responseOrdinal: 0,
+  } as const;
+  const call = { provider, modelId: null, startedAt: at };
+  return modelRecord(identity, sighting, observation, valueObservation(pricer, call, observation, at), {
+    outcome: observation.failed ? "failed" : "completed",
+    responseState: "complete",
+    respondedAt: observation.createdAt,
+    assumedCost: null,
+    overrun: null,
+  });
+}

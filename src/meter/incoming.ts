@@ -1,5 +1,6 @@
 import { isObject } from "../usage/arguments.ts";
 import type { Exchange } from "../wire/contract.ts";
+import { parseJson, textOf } from "../wire/json.ts";
 import type { Ending, ResponseSink } from "./ending.ts";
 import { refusalResponse } from "./refusal.ts";
 import { type BodyReader, Relay } from "./relay.ts";
@@ -40,22 +41,26 @@ async function readWhole(reader: BodyReader): Promise<Uint8Array | Uint8Array[]>
   return chunks;
 }
 
-function parseError(body: Uint8Array | null): unknown {
-  try {
-    return body && JSON.parse(new TextDecoder().decode(body));
-  } catch {
-    return null;
-  }
+export interface Reception {
+  readonly exchange: Exchange;
+  readonly sink: ResponseSink;
+  readonly signal: AbortSignal | undefined;
+  readonly idleMs: number;
+  /** How long the response took to begin. */
+  readonly waitedMs: number;
 }
 
-/** Reads a response's usage for `sink`, and returns what the caller gets. */
-export async function receive(
-  response: Response,
-  exchange: Exchange,
-  sink: ResponseSink,
-  signal: AbortSignal | undefined,
-  idleMs: number,
-): Promise<Response> {
+/** A gateway that gives up after this long may have left the model working. One that does so at once is down. */
+const SLOW_TIMEOUT_MS = 10_000;
+
+function endingOfError(status: number, body: Uint8Array | null, { exchange, waitedMs }: Reception): Ending {
+  const timedOut = (status === 504 || status === 524) && waitedMs >= SLOW_TIMEOUT_MS;
+  return timedOut || exchange.billsError(status, body && parseJson(textOf(body))) ? "broken" : "rejected";
+}
+
+/** Reads a response's usage for the sink, and returns what the caller gets. */
+export async function receive(response: Response, reception: Reception): Promise<Response> {
+  const { exchange, sink, signal, idleMs } = reception;
   const { ok, status, headers, body } = response;
   const how = body === null ? null : ok ? exchange.reader(headers) : "whole";
   let bytes: Uint8Array | null = null;
@@ -67,15 +72,15 @@ export async function receive(
     }
     const read = await readWhole(reader);
     if (Array.isArray(read)) {
-      const isRejected = !ok && !exchange.billsError(status, null);
-      await sink.finish(isRejected ? "rejected" : signal?.aborted ? "cancelled" : "broken", null);
+      const unread = signal?.aborted ? "cancelled" : "broken";
+      await sink.finish(ok ? unread : endingOfError(status, null, reception), null);
       return replayed(response, new Relay(reader, null, read).body);
     }
     bytes = read;
   }
   const error = ok
     ? await sink.finish("answered", exchange.read(bytes, headers))
-    : await sink.finish(exchange.billsError(status, parseError(bytes)) ? "broken" : "rejected", null);
+    : await sink.finish(endingOfError(status, bytes, reception), null);
   if (error === null) return bytes === null ? response : replayed(response, bytes);
   if (bytes === null) body?.cancel().catch(() => {});
   return refusalResponse(error);

@@ -135,8 +135,9 @@ class HttpCall implements CallRequest {
   }
 
   async #send(sink: ResponseSink, body: string | null): Promise<Response> {
-    const { transport, streamIdleMs } = this.#run.engine;
+    const { transport, streamIdleMs: idleMs, now } = this.#run.engine;
     const exchange = this.#exchange;
+    const sentAt = now();
     let response: Response;
     try {
       response = await this.#outgoing.send(transport, body, this.signal);
@@ -144,6 +145,6 @@ class HttpCall implements CallRequest {
       await sink.finish(this.signal?.aborted ? endingOnLeaving(exchange) : endingOfFault(fault), null);
       throw fault;
     }
-    return receive(response, exchange, sink, this.signal, streamIdleMs);
+    return receive(response, { exchange, sink, signal: this.signal, idleMs, waitedMs: now() - sentAt });
   }
 }

@@ -324,6 +324,17 @@ describe("a cost that is never learned", () => {
     expect([assumedCost.compare("0.075"), assumedCost.compare("0.11")]).toEqual([1, -1]);
   });
 
+  test.each([
+    [100, true],
+    [60_000, false],
+  ])("takes a gateway timeout after %i ms to be free: %s", async (waitedMs, isFree) => {
+    let now = Date.now();
+    const timeout = () => (now += waitedMs) && new Response("Gateway Timeout", { status: 504 });
+    const run = scriptedMeter(timeout, { clock: () => now }).meter.start({ budget: "1" });
+    await chat(run.fetch);
+    expect([run.remaining.budget.equals("1"), run.usage.unknownCostRecords === 0]).toEqual([isFree, isFree]);
+  });
+
   test("assumes nothing for a connection that never opened", async () => {
     const server = await listen(() => new Response());
     await server.close();

@@ -129,7 +129,7 @@ export function openingOf(
       const { content } = messages[at] as { content: unknown[] };
       const request = { type: "tool-approval-request", approvalId, toolCallId, isAutomatic: true };
       messages[at] = { ...messages[at], content: [...content, request] } as ModelMessage;
-    } else if (approvalId !== undefined && decision === undefined) {
+    } else if (approvalId !== undefined && decision === undefined && !isDeferred) {
       const message = `The call of ${toolName} waits for an answer: pass approvals: { "${approvalId}": true }, or false`;
       throw new RunmeterError("invalid_argument", message);
     }

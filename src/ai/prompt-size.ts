@@ -15,10 +15,14 @@ export interface Turn {
 
 interface Part {
   readonly type: string;
+  readonly kind?: string;
   readonly data?: { readonly type: string };
   readonly output?: { readonly type: string; readonly value?: unknown };
   readonly providerOptions?: object;
 }
+
+/** Custom parts that stand for no input. Any other may, as a compaction does. */
+const MARKER_PARTS: readonly unknown[] = ["anthropic.message_start", "anthropic.fallback"];
 
 const reasoningSizes = new BoundedMap<string, number>(50_000);
 
@@ -54,7 +58,7 @@ export function turnOf(message: PromptMessage): Turn {
     if (output?.type === "content") {
       return { ...part, output: { ...output, value: (output.value as Part[]).map(visible) } };
     }
-    isHidden ||= type === "custom";
+    isHidden ||= type === "custom" && !MARKER_PARTS.includes(part.kind);
     if (data === undefined || data.type === "text") return part;
     isHidden = true;
     return { ...part, data: { type: digestOf(data) } };

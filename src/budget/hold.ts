@@ -10,7 +10,7 @@ export interface Application {
   readonly demand: Demand;
   readonly signal: AbortSignal | undefined;
   /** Why the run takes no more work, if so. */
-  stopped(): Error | null;
+  readonly stopped: () => Error | null;
   /**
    * Calls `decide` with the shared budgets' balances, and stores the hold that it returns in the same
    * atomic step. Without a ledger it calls `decide` at once, with none.

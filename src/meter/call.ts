@@ -139,8 +139,9 @@ export class Call implements Generation, OpenCall, ResponseSink {
     const error = settle(this, record, observation);
     const { delivery } = this.page;
     if (run.lifetime === "single") delivery?.end(run.engine.now());
-    const delivered = delivery?.send();
+    // Listeners may hear of the record at once, and must not find the call still open beside it.
     this.#close();
+    const delivered = delivery?.send();
     if (this.#span !== undefined) run.engine.notify((span) => endSpan(span, record), this.#span);
     if (delivered !== undefined) {
       await (ending === "answered" ? delivered : withinGrace(delivered));

@@ -19,7 +19,12 @@ export interface CallLine extends PriceLine {
 }
 
 export type Arithmetic =
-  | { readonly matches: true; readonly lines: readonly CallLine[] }
+  | {
+      readonly matches: true;
+      readonly lines: readonly CallLine[];
+      /** False when some price has changed since, so that only the total vouches for the lines. */
+      readonly isSameRevision: boolean;
+    }
   | { readonly matches: false; readonly costToday: Money | null };
 
 export interface ExplainedRecord extends LedgerRecord {
@@ -66,14 +71,17 @@ export function explainRun(run: RunDetail, saved: readonly ModelPricingEntry[]):
     const { cost } = record.requestUsage;
     if (cost === null || record.costSource === "provider") return null;
     const call = factsOf(record);
-    const match = priceLists.find(({ pricer }) => {
+    const matches = priceLists.filter(({ pricer }) => {
       const today = pricer.value(call);
       const isSameRule =
         today.costSource === record.costSource && today.pricingRuleId === record.pricingRuleId;
       return isSameRule && today.cost?.equals(cost);
     });
-    if (match) return { matches: true, lines: linesOf(call, match.catalog) };
-    return { matches: false, costToday: priceLists[0]!.pricer.value(call).cost };
+    const booked = matches.find(({ pricer }) => pricer.revision === record.pricingRevision);
+    const match = booked ?? matches[0];
+    if (!match) return { matches: false, costToday: priceLists[0]!.pricer.value(call).cost };
+
+    return { matches: true, lines: linesOf(call, match.catalog), isSameRevision: booked !== undefined };
   }
 
   const explainTree = (tree: RunTree): ExplainedTree => ({

@@ -1,6 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
 import { messageOf, RunmeterError } from "../usage/errors.ts";
@@ -49,14 +48,16 @@ export function requireToken(token: string): MiddlewareHandler {
   };
 }
 
-export function limitBody(): MiddlewareHandler {
-  return bodyLimit({
-    maxSize: MAX_BODY_BYTES,
-    onError() {
-      throw new HTTPException(413, { message: `The body is larger than ${MAX_BODY_BYTES} bytes` });
-    },
-  });
-}
+/** Node reads no more of a body than its declared length. */
+export const limitBody: MiddlewareHandler = (c, next) => {
+  if (c.req.header("Transfer-Encoding") !== undefined) {
+    throw new HTTPException(411, { message: "The Content-Length header is missing" });
+  }
+  if (Number(c.req.header("Content-Length")) > MAX_BODY_BYTES) {
+    throw new HTTPException(413, { message: `The body is larger than ${MAX_BODY_BYTES} bytes` });
+  }
+  return next();
+};
 
 export function answerError(error: Error, c: Context): Response {
   const body = { error: messageOf(error) };

@@ -1,7 +1,8 @@
 import { DAY, dateOf } from "../ledger/calendar.ts";
 import { checkFilter, type RecordFilter } from "../ledger/filter.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Overview } from "../ledger/reports.ts";
+import type { Overview, UnpricedModel } from "../ledger/reports.ts";
+import { currentCatalog } from "../pricing/catalogs.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import type { RunUsageSummary } from "../usage/summary.ts";
 
@@ -13,7 +14,13 @@ export interface LedgerFacts {
   readonly tagNames: readonly string[];
 }
 
+export interface UnknownCostCause extends UnpricedModel {
+  /** It has a price today, so its calls lack something else: their usage, their tier's rate, or repricing. */
+  readonly hasPrice: boolean;
+}
+
 export interface DailyOverview extends Overview {
+  readonly unpricedModels: readonly UnknownCostCause[];
   /** Every day of the period. One without calls has no usage. */
   readonly days: readonly { readonly date: string; readonly usage: RunUsageSummary | null }[];
 }
@@ -39,10 +46,20 @@ function datesOf(filter: RecordFilter): string[] {
 
 export async function dailyOverview(ledger: Ledger, filter: RecordFilter): Promise<DailyOverview> {
   const dates = datesOf(filter);
-  const [overview, { rows }] = await Promise.all([
+  const [overview, { rows }, saved] = await Promise.all([
     ledger.overview(filter),
     ledger.report({ ...filter, by: "day" }),
+    ledger.savedPrices(),
   ]);
   const usageOn = new Map(rows.map(({ key, ...usage }) => [key, usage]));
-  return { ...overview, days: dates.map((date) => ({ date, usage: usageOn.get(date) ?? null })) };
+  const catalog = currentCatalog().withEntries(saved);
+  const unpricedModels = overview.unpricedModels.map((cause) => ({
+    ...cause,
+    hasPrice: cause.model !== null && catalog.find(cause.model, cause.provider) !== undefined,
+  }));
+  return {
+    ...overview,
+    unpricedModels,
+    days: dates.map((date) => ({ date, usage: usageOn.get(date) ?? null })),
+  };
 }

@@ -25,7 +25,7 @@ export interface ConsoleOptions {
 export interface RunningConsole {
   /** It carries the token. */
   readonly url: string;
-  close(): Promise<void>;
+  readonly close: () => Promise<void>;
 }
 
 const LOOPBACK = "127.0.0.1";
@@ -39,7 +39,7 @@ function consoleApp(ledger: Ledger, token: string, assets: string): Hono {
   const page = join(assets, "index.html");
   return new Hono()
     .use(strictHeaders(), ownOriginOnly)
-    .use("/api/*", requireToken(token), limitBody())
+    .use("/api/*", requireToken(token), limitBody)
     .route("/api", consoleApi(ledger))
     .get("/assets/*", serveStatic({ root: assets }), (c) => c.notFound())
     .get("*", serveStatic({ path: page }), (c) =>

@@ -36,6 +36,7 @@ export function BalanceRow({ balance, budget }: BalanceProps) {
   const used = Money.from(spent).add(assumed).add(held);
   const left = Money.from(limit).subtract(used);
   const isOver = left.picos < 0n;
+  const everything = Object.keys(budget.where).length === 0 ? "All calls" : "Calls with its tags";
   // These floats only size and colour the bar.
   const whole = Number(isOver ? String(used) : limit);
   const isNear = Number(String(used)) >= whole * (budget.alertAt.at(-1) ?? 0.9);
@@ -43,9 +44,7 @@ export function BalanceRow({ balance, budget }: BalanceProps) {
     <li className={left.picos <= 0n ? "full" : isNear ? "near" : undefined}>
       <div className="balance-line">
         <bdi className="name grow">
-          {budget.per === null
-            ? "All matching calls"
-            : (subject ?? <span className="muted">No {budget.per}</span>)}
+          {budget.per === null ? everything : (subject ?? <span className="muted">No {budget.per}</span>)}
         </bdi>
         <span className="left">
           <Dollars amount={String(left).replace("-", "")} /> {isOver ? "over" : "left"}

@@ -1,9 +1,17 @@
 import { type ComponentProps, type ReactNode, type SubmitEvent, useId, useState } from "react";
 import { messageOf } from "../../../usage/errors.ts";
+import { Icon } from "./icon.tsx";
 import { Notice } from "./states.tsx";
 
-/** The text of a form's field, without the spaces around it. */
+/** The text of a form's field. */
 export type FormText = (name: string) => string;
+
+/** Only what was typed is trimmed: a stored tag that ends in a space must stay the same tag. */
+function textOf(form: HTMLFormElement, name: string): string {
+  const field = form.elements.namedItem(name) as HTMLInputElement | HTMLSelectElement;
+  const isTyped = field instanceof HTMLInputElement && field.value !== field.defaultValue;
+  return isTyped ? field.value.trim() : field.value;
+}
 
 /** An error starts with its field's name. This marks that field, and words the error with its label. */
 function pointAtField(form: HTMLFormElement, message: string): string {
@@ -32,12 +40,12 @@ export function Form({ onSubmit, submit, isDangerous, beside, children }: FormPr
     event.preventDefault();
     if (isBusy) return;
     const form = event.currentTarget;
-    const values = new FormData(form);
+
     for (const field of form.elements) field.ariaInvalid = null;
     setError(null);
     setBusy(true);
     try {
-      await onSubmit((name) => (values.get(name) as string).trim());
+      await onSubmit((name) => textOf(form, name));
     } catch (failure) {
       setError(pointAtField(form, messageOf(failure)));
     }
@@ -86,12 +94,21 @@ export function Field({ label, hint, suggestions, ...input }: FieldProps) {
   );
 }
 
+export function Select(select: ComponentProps<"select">) {
+  return (
+    <span className="select">
+      <select {...select} />
+      <Icon name="down" />
+    </span>
+  );
+}
+
 export function SelectField({ label, ...select }: ComponentProps<"select"> & { label: string }) {
   const id = useId();
   return (
     <div className="field">
       <label htmlFor={id}>{label}</label>
-      <select id={id} {...select} />
+      <Select id={id} {...select} />
     </div>
   );
 }

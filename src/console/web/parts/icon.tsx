@@ -5,6 +5,7 @@ const PATHS = {
   close: "m4 4 8 8M12 4l-8 8",
   left: "M10 3.5 5.5 8l4.5 4.5",
   right: "M6 3.5 10.5 8 6 12.5",
+  down: "M4 6.5l4 4 4-4",
   warning: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.01",
   search: "M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9m3.3 7.8L14 14",
   filter: "M2 4h12M4.5 8h7M7 12h2",

@@ -7,7 +7,7 @@ import { perUnits, priceName } from "./units.ts";
 function conditionOf({ serviceTier, constraint, maxInputTokens }: ModelPriceRule): string {
   const { startDate, endDate, startTime, endTime, weekdays } = constraint;
   const conditions = [
-    serviceTier && `${serviceTier} tier`,
+    serviceTier && `served as ${serviceTier}`,
     startDate && `from ${startDate}`,
     endDate && `until ${endDate}`,
     startTime && `${startTime.slice(0, 5)} to ${endTime!.slice(0, 5)} UTC`,

@@ -93,8 +93,12 @@ function Editor({ sheet }: { sheet: PriceSheet }) {
   return (
     <section className="card" aria-labelledby="rates">
       <div className="card-head">
-        <h2 id="rates">Standard rates</h2>
-        <span className="muted small grow">Dollars per million tokens, in the rule {ruleId}</span>
+        <div className="grow">
+          <h2 id="rates">Standard rates</h2>
+          <small>
+            Dollars per million tokens · rule <code>{ruleId}</code>
+          </small>
+        </div>
         {sheet.isSaved && (
           <DialogButton
             label="Clear"

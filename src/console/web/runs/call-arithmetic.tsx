@@ -14,7 +14,9 @@ function Lines({ lines, cost }: { lines: readonly Json<CallLine>[]; cost: string
         <thead>
           <tr>
             <th>Item</th>
-            <th className="number">Quantity × rate</th>
+            <th className="number product">
+              <span>Quantity</span> <span className="rate">× rate</span>
+            </th>
             <th className="number">Amount</th>
           </tr>
         </thead>
@@ -26,7 +28,7 @@ function Lines({ lines, cost }: { lines: readonly Json<CallLine>[]; cost: string
               </th>
               <td className="number product">
                 <span>{count(quantity)}</span>{" "}
-                <span className="muted">
+                <span className="muted rate">
                   × <Dollars amount={rate} exact /> {perUnits(per)}
                 </span>
               </td>
@@ -64,6 +66,11 @@ export function CallArithmetic({ record, arithmetic }: CallArithmeticProps) {
   return (
     <>
       {arithmetic?.matches && <Lines lines={arithmetic.lines} cost={cost} />}
+      {arithmetic?.matches && !arithmetic.isSameRevision && (
+        <small>
+          The price list has changed since this call. These are today's rates, which give the same cost.
+        </small>
+      )}
       {arithmetic?.matches === false && (
         <p className="muted">
           This call was booked at {booked} under other prices than today's, so its arithmetic cannot be shown.
@@ -81,7 +88,7 @@ export function CallArithmetic({ record, arithmetic }: CallArithmeticProps) {
         <Notice tone="warning">
           {cost === null ? "The cost is unknown" : "Part of the cost is unknown"}: {pricingReason}.{" "}
           {model !== null && usageStatus !== "unavailable" && (
-            <PriceLink provider={providerName} model={model} />
+            <PriceLink provider={providerName} model={model} label="Edit its price" />
           )}
         </Notice>
       )}

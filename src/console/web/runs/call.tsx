@@ -1,4 +1,5 @@
 import { type ReactNode, useState } from "react";
+import { STANDARD_TIERS } from "../../../pricing/schedule.ts";
 import type { ModelUsageRecord, ProviderUsageRecord } from "../../../usage/records.ts";
 import type { ExplainedRecord } from "../../arithmetic.ts";
 import type { Json } from "../lib/api.ts";
@@ -68,8 +69,8 @@ function ModelCall({ record, at, original, arithmetic }: Entry & { record: Model
   const name = (
     <>
       <bdi className="name">{modelName ?? modelId ?? "No model"}</bdi>
-      {record.pricingRuleId?.startsWith("standard") === false && (
-        <span className="badge">{record.pricingRuleId}</span>
+      {serviceTier !== null && !STANDARD_TIERS.has(serviceTier.toLowerCase()) && (
+        <span className="badge">{serviceTier}</span>
       )}
       {trouble && <span className="badge warning">{trouble}</span>}
     </>

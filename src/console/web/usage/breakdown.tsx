@@ -3,6 +3,7 @@ import { type Json, type Usage, useApi } from "../lib/api.ts";
 import { type Dimension, dimensionOf, filteredBy, useFilter } from "../lib/filters.ts";
 import { count, percent } from "../lib/format.ts";
 import { hereWith, Link, navigate, useUrl } from "../lib/router.tsx";
+import { Select } from "../parts/form.tsx";
 import { Pager, usePage } from "../parts/pager.tsx";
 import { Loaded } from "../parts/states.tsx";
 import { Cost, Tokens } from "../parts/values.tsx";
@@ -68,13 +69,13 @@ export function Breakdown() {
         <label htmlFor="by" className="muted small">
           Group by
         </label>
-        <select
+        <Select
           id="by"
           value={dimension.by}
           onChange={(event) => navigate(hereWith({ by: event.target.value, page: undefined }))}
         >
           <DimensionOptions />
-        </select>
+        </Select>
       </div>
       <Loaded from={report}>
         {({ rows, rowCount, total }) => (

@@ -7,14 +7,16 @@ import { openLedger } from "runmeter/ledger";
 `;
 
 export function FirstSteps({ title, location }: { title: string; location: string }) {
-  const steps = `const meter = createMeter({ ledger: await openLedger(${JSON.stringify(location)}) });
+  // A server's URL is known here without its password.
+  const ledger = location.includes("://") ? "process.env.DATABASE_URL" : JSON.stringify(location);
+  const steps = `const meter = createMeter({ ledger: await openLedger(${ledger}) });
 const openai = new OpenAI({ fetch: meter.fetch });
 await meter.run(() => openai.responses.create({ model: "gpt-5-mini", input: "Hello" }));`;
   return (
     <Page title={title}>
       <Empty title="No calls in this ledger yet" icon="chart">
         <p>Three lines fill it. This page updates by itself.</p>
-        <pre tabIndex={0}>
+        <pre>
           <code>
             {IMPORTS}
             <b>{steps}</b>

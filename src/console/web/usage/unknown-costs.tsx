@@ -1,5 +1,5 @@
 import { useState } from "react";
-import type { Overview, UnpricedModel } from "../../../ledger/reports.ts";
+import type { DailyOverview, UnknownCostCause } from "../../overview.ts";
 import type { Json } from "../lib/api.ts";
 import { count, plural } from "../lib/format.ts";
 import { Notice } from "../parts/states.tsx";
@@ -7,7 +7,7 @@ import { PriceLink } from "../prices/price-link.tsx";
 
 const FIRST_SHOWN = 3;
 
-function Cause({ provider, model, unknownCostRecords, incompleteRequests }: UnpricedModel) {
+function Cause({ provider, model, unknownCostRecords, incompleteRequests, hasPrice }: UnknownCostCause) {
   const unfinished = Math.min(incompleteRequests, unknownCostRecords);
   return (
     <li>
@@ -17,12 +17,14 @@ function Cause({ provider, model, unknownCostRecords, incompleteRequests }: Unpr
         {unfinished > 0 &&
           `, ${unfinished < unknownCostRecords ? `${count(unfinished)} ` : ""}without final usage`}
       </span>
-      {model !== null && <PriceLink provider={provider} model={model} />}
+      {model !== null && (
+        <PriceLink provider={provider} model={model} label={hasPrice ? "See its price" : "Set a price"} />
+      )}
     </li>
   );
 }
 
-export function UnknownCosts({ total, unpricedModels }: Json<Overview>) {
+export function UnknownCosts({ total, unpricedModels }: Json<DailyOverview>) {
   const [showsAll, setShowsAll] = useState(false);
   if (total.unknownCostRecords === 0) return null;
   const shown = showsAll ? unpricedModels : unpricedModels.slice(0, FIRST_SHOWN);

@@ -1,0 +1,260 @@
+import fc from "fast-check";
+import { Money } from "runmeter";
+import { getDefaultPricingCatalog } from "runmeter/pricing";
+import { describe, expect, test } from "vitest";
+import { exactDollars, shortDollars } from "../../src/console/web/lib/format.ts";
+import { databases } from "../support/databases.js";
+import { MESSAGES, post } from "../support/provider.js";
+import { asJson, openConsole } from "./consoles.js";
+
+const sum = (amounts) => String(amounts.reduce((total, amount) => total.add(amount ?? 0), Money.zero));
+
+async function latestCalls({ api }) {
+  const [{ id }] = (await api("GET /runs")).body.runs;
+  return (await api("GET /run", { id })).body.records;
+}
+
+async function saveRows({ api }, key, rows) {
+  const { ruleId } = (await api("GET /price", { key })).body;
+  return api("PUT /price", { key }, { ruleId, rows });
+}
+
+describe.each(databases)("on $name", (database) => {
+  test("every figure is the library's, to the last digit", async () => {
+    let now = Date.parse("2026-10-01T00:00:00Z");
+    const { ledger, meter, call, api } = await openConsole({ database, clock: () => now });
+    // Its costs have more digits than a float holds.
+    await ledger.savePrice("openai:vast", { input: "987654321.123457", output: "0.000001" });
+    const models = ["gpt-4o", "gpt-5-mini", "vast", "unheard-of"];
+    const runs = [];
+    for (let index = 0; index < 12; index++) {
+      now += 7 * 3_600_000;
+      const reply = { model: models[index % 4], input: 100_003 + index, cached: 1024, output: 7 };
+      const run = await meter.run({ name: "outer", tags: { "a=b&c": `%25 ${index % 2}` } }, async () => {
+        await call(reply);
+        await meter.run({ name: "inner" }, () => call());
+      });
+      runs.push(run.usage);
+    }
+    const period = { from: "2026-09-30", to: "2026-10-05", timeZone: "Asia/Kathmandu" };
+
+    const { days, unpricedModels, ...overview } = (await api("GET /overview", period)).body;
+    const expected = asJson(await ledger.overview(period));
+    expect({ ...overview, unpricedModels: expected.unpricedModels }).toEqual(expected);
+    expect(overview.total.cost).toBe(sum(runs.map(({ cost }) => cost)));
+    expect(String(Number(overview.total.cost))).not.toBe(overview.total.cost);
+    expect(unpricedModels).toMatchObject([{ model: "unheard-of", unknownCostRecords: 3, hasPrice: false }]);
+    expect(days.map(({ usage }) => usage?.requests ?? null)).toEqual([null, 4, 8, 6, 6, null]);
+    expect(sum(days.map(({ usage }) => usage?.cost))).toBe(overview.total.cost);
+
+    for (const by of ["model", "provider", "agent", "day", "tag:a=b&c"]) {
+      const { body } = await api("GET /report", { ...period, by, "where.a=b&c": "%25 0" });
+      expect(body).toEqual(asJson(await ledger.report({ ...period, by, where: { "a=b&c": "%25 0" } })));
+      expect(body.total.requests).toBe(12);
+    }
+
+    const first = (await api("GET /runs", { limit: 7 })).body;
+    const second = (await api("GET /runs", { limit: 7, cursor: first.nextCursor })).body;
+    expect([...first.runs, ...second.runs].map(({ usage }) => usage)).toEqual(asJson(runs.toReversed()));
+    const { id } = first.runs[1];
+    expect((await api("GET /run", { id })).body).toMatchObject(asJson(await ledger.getRun(id)));
+  });
+
+  test("budgets are added, shown, released and removed as the library does it", async () => {
+    const { ledger, meter, call, costOf, api } = await openConsole({ database });
+    const budget = { name: "../each tenant", limit: "5", window: "total", per: "tenant" };
+    const { name } = budget;
+    expect((await api("POST /budgets", {}, budget)).status).toBe(200);
+    expect((await api("POST /budgets", {}, { ...budget, limit: "9" })).status).toBe(409);
+    await costOf({}, { tags: { tenant: "acme" } });
+    for (const tags of [{ tenant: "acme" }, {}]) {
+      await expect(meter.run({ tags }, () => call({ drops: true }))).rejects.toThrow("dropped");
+    }
+    const { body } = await api("GET /budgets");
+    expect(body).toEqual(asJson(await ledger.listBudgets()));
+    const [acme, untagged] = body[0].balances;
+    expect(acme).toMatchObject({ subject: "acme", limit: "5", spent: "0.00075" });
+    expect(untagged.assumed).not.toBe("0");
+
+    expect((await api("POST /release", { name, subject: "" })).body).toEqual({ released: untagged.assumed });
+    expect((await api("GET /budgets")).body[0].balances).toEqual([acme]);
+    expect((await api("DELETE /budgets", { name })).status).toBe(200);
+    expect((await api("DELETE /budgets", { name })).status).toBe(404);
+  });
+
+  test("a saved price changes the standard rule in force, and nothing else", async () => {
+    const app = await openConsole({ database });
+    const key = "anthropic:claude-sonnet-4-6";
+    const published = getDefaultPricingCatalog().get(key);
+    const rows = [
+      { input: " 2.50 ", output: "12", cacheRead: "" },
+      { start: "500,000", output: "30" },
+      {},
+      { start: "100000", input: "4", output: "20" },
+    ];
+    await saveRows(app, key, rows);
+    const [saved] = await app.ledger.savedPrices();
+    const edited = published.rules.findLastIndex(({ serviceTier }) => !serviceTier);
+    const unshown = published.rules[edited].prices.filter(({ priceKey }) => /1h|searches/.test(priceKey));
+    const prices = [
+      { priceKey: "input_mtok", price: "2.5", tiers: [{ start: 100_000, price: "4" }] },
+      {
+        priceKey: "output_mtok",
+        price: "12",
+        tiers: [
+          { start: 100_000, price: "20" },
+          { start: 500_000, price: "30" },
+        ],
+      },
+      ...unshown,
+    ];
+    expect([edited, unshown.length]).toEqual([1, 2]);
+    expect(saved).toEqual({
+      ...published,
+      rules: published.rules.with(edited, { ...published.rules[edited], prices }),
+      source: "console",
+      sourceRevision: "manual",
+    });
+    expect((await app.api("GET /prices")).body.prices[0]).toMatchObject({ key, isSaved: true });
+    expect((await app.api("DELETE /price", { key })).status).toBe(200);
+    expect(await app.ledger.savedPrices()).toEqual([]);
+  });
+});
+
+describe("the price editor", () => {
+  test.for([
+    [[{ input: "abc" }], /^rows\.0\.input must be a number/],
+    [[{ input: "1" }, { start: "10", input: "-1" }], /^rows\.1\.input must be a number/],
+    [[{ input: "1" }, { input: "2" }], /^rows\.1\.start must be a whole number/],
+    [[{ input: "1" }, { start: "1,5", input: "2" }], /^rows\.1\.start must be a whole number/],
+    [[{ input: "1" }, { start: "5", input: "2" }, { start: "5", input: "3" }], /^rows\.2\.start must differ/],
+    [[{ input: "1" }, { start: "5", output: "2" }], /^rows\.0\.output is needed/],
+    [[{}], /^rows\.0\.input or another rate is needed/],
+    [Array.from({ length: 33 }, () => ({})), /^rows is above its maximum of 32/],
+  ])("names the cell that is wrong, and saves nothing: %#", async ([rows, message]) => {
+    const app = await openConsole();
+    expect(await saveRows(app, "openai:mine", rows)).toEqual({
+      status: 400,
+      body: { error: expect.stringMatching(message) },
+    });
+    expect(await app.ledger.savedPrices()).toEqual([]);
+  });
+
+  test("refuses an edit of a rule that is no longer in force", async () => {
+    const { api } = await openConsole();
+    const edit = { ruleId: "standard", rows: [{ input: "1" }] };
+    expect((await api("PUT /price", { key: "openai:o3" }, edit)).status).toBe(409);
+  });
+
+  test("saves an unchanged sheet as the same prices, for every model with a threshold", async () => {
+    const app = await openConsole();
+    const pricesOf = ({ rules }) =>
+      rules.map(({ prices }) => Object.fromEntries(prices.map((price) => [price.priceKey, price])));
+    const stepped = [...getDefaultPricingCatalog()].filter((entry) =>
+      JSON.stringify(entry).includes('"start"'),
+    );
+    expect(stepped.length).toBeGreaterThan(20);
+    for (const entry of stepped) {
+      const key = `${entry.provider}:${entry.model}`;
+      const { ruleId, rows } = (await app.api("GET /price", { key })).body;
+      expect(pricesOf((await app.api("PUT /price", { key }, { ruleId, rows })).body)).toEqual(
+        pricesOf(entry),
+      );
+    }
+  });
+
+  test("gives a dated name a price of its own, with its family's tiers", async () => {
+    const app = await openConsole();
+    const model = "gpt-5-2025-08-07";
+    await saveRows(app, `openai:${model}`, [{ input: "1", output: "1" }]);
+    expect(await app.costOf({ model })).toBe("0.00015");
+    expect(await app.costOf({ model, tier: "priority" })).toBe("0.00125");
+    expect(await app.costOf({ model: "gpt-5" })).toBe("0.000625");
+  });
+});
+
+describe("a call's arithmetic", () => {
+  test("has each quantity at the rate of the tier that was served", async () => {
+    const app = await openConsole();
+    await app.costOf({ model: "gpt-5", input: 3000, cached: 2000, output: 10, tier: "flex" });
+    const [{ arithmetic }] = await latestCalls(app);
+    expect(arithmetic.lines.map(({ quantity, rate, amount }) => [quantity, rate, amount])).toEqual([
+      [1000, "0.625", "0.000625"],
+      [10, "5", "0.00005"],
+      [2000, "0.0625", "0.000125"],
+    ]);
+  });
+
+  test("keeps the catalog's rates for a call that is older than a saved price", async () => {
+    const app = await openConsole();
+    await app.costOf();
+    // These rates give the same total.
+    await app.ledger.savePrice("openai:gpt-4o", { input: "5", output: "5" });
+    const [{ arithmetic }] = await latestCalls(app);
+    expect(arithmetic.lines.map(({ rate }) => rate)).toEqual(["2.5", "10"]);
+    expect(arithmetic.isSameRevision).toBe(true);
+  });
+
+  test("is marked as today's when other rates happen to give the stored cost", async () => {
+    const app = await openConsole();
+    await app.ledger.savePrice("openai:gpt-4o", { input: "1", output: "1" });
+    await app.costOf();
+    await app.ledger.savePrice("openai:gpt-4o", { input: "0.5", output: "2" });
+    expect((await latestCalls(app))[0].arithmetic).toMatchObject({ matches: true, isSameRevision: false });
+  });
+
+  test("is withheld once the prices no longer give the stored cost", async () => {
+    const app = await openConsole();
+    await app.ledger.savePrice("openai:gpt-4o", { input: "1", output: "1" });
+    await app.costOf();
+    await app.ledger.savePrice("openai:gpt-4o", { input: "2", output: "2" });
+    const [{ record, arithmetic }] = await latestCalls(app);
+    expect(record.requestUsage.cost).toBe("0.00015");
+    expect(arithmetic).toEqual({ matches: false, costToday: "0.0003" });
+  });
+
+  test("follows the price of the deployment that the request named", async () => {
+    const app = await openConsole();
+    await app.ledger.savePrice("openai:our-deployment", { input: "1", output: "3" });
+    const body = { model: "gpt-4o", choices: [], usage: { prompt_tokens: 100, completion_tokens: 50 } };
+    expect(await app.costOf({ model: "our-deployment", body })).toBe("0.00025");
+    const [{ arithmetic }] = await latestCalls(app);
+    expect(arithmetic.lines.map(({ rate }) => rate)).toEqual(["1", "3"]);
+  });
+
+  test("prices each pass of a response by its own model", async () => {
+    const app = await openConsole();
+    const counts = { input_tokens: 1000, output_tokens: 100 };
+    const iterations = [
+      { type: "message", ...counts },
+      { type: "advisor_message", model: "claude-opus-4-6", ...counts },
+    ];
+    const model = "claude-sonnet-4-6";
+    const usage = { ...counts, iterations, server_tool_use: { web_search_requests: 2 } };
+    const body = { type: "message", model, content: [], stop_reason: "end_turn", usage };
+    await (await post(app.meter.fetch, MESSAGES, { model, max_tokens: 200, reply: { body } })).text();
+    const [{ record, arithmetic }] = await latestCalls(app);
+    expect(arithmetic.lines.map(({ rate }) => rate)).toEqual(["3", "15", "5", "25", "10"]);
+    expect(sum(arithmetic.lines.map(({ amount }) => amount))).toBe(record.requestUsage.cost);
+  });
+});
+
+describe("amounts on a page", () => {
+  test.for([
+    ["0", "$0.00"],
+    ["0.000000000001", "$0.000000000001"],
+    ["0.00123456", "$0.00123"],
+    ["0.9996", "$1.00"],
+    ["1234.5", "$1,234.50"],
+    ["-0.025", "−$0.025"],
+    ["90071992547409.935001", "$90,071,992,547,409.94"],
+  ])("%s is shortened to %s", ([amount, shown]) => expect(shortDollars(amount)).toBe(shown));
+
+  test("only zero reads as $0.00, and the exact form loses no digit", () => {
+    const amounts = fc.bigInt({ min: 1n, max: 10n ** 24n }).map((picos) => String(Money.fromPicos(picos)));
+    const holds = (amount) =>
+      shortDollars(amount) !== "$0.00" &&
+      Money.from(exactDollars(amount).replace(/[$,]/g, "")).equals(amount);
+    fc.assert(fc.property(amounts, holds), { seed: 1 });
+  });
+});

@@ -1,0 +1,88 @@
+import { execFile } from "node:child_process";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { chromium } from "playwright-core";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { openConsole } from "./consoles.js";
+
+const NAMES = ["chromium", "chromium-browser", "google-chrome"];
+const QUIET = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--no-first-run",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+const executablePath =
+  process.env.CHROMIUM_PATH ||
+  NAMES.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name))).find(
+    existsSync,
+  );
+
+export const hasBrowser = executablePath !== undefined;
+
+if (!hasBrowser) {
+  const reason = "found no chromium on PATH, and no CHROMIUM_PATH";
+  if (process.env.RUNMETER_REQUIRE_BROWSER === "1")
+    throw new Error(`A browser is required, but the tests ${reason}`);
+  process.stderr.write(`Skipped the console's browser tests: ${reason}.\n`);
+}
+
+function buildApp(assets) {
+  const cwd = fileURLToPath(new URL("../..", import.meta.url));
+  const command = ["node_modules/vite/bin/vite.js", "build", "src/console/web", "--outDir", assets];
+  return promisify(execFile)(process.execPath, command, {
+    cwd,
+    env: { ...process.env, NODE_ENV: "production" },
+  });
+}
+
+/**
+ * Builds the app and starts Chromium for a suite. The function that it returns gives a test a console and a page,
+ * and fails that test if the page throws, breaks its content policy, or asks another origin for anything.
+ */
+export function useBrowser() {
+  let assets;
+  let browser;
+  beforeAll(async () => {
+    assets = mkdtempSync(join(tmpdir(), "runmeter-console-"));
+    [browser] = await Promise.all([chromium.launch({ executablePath, args: QUIET }), buildApp(assets)]);
+  });
+  afterAll(async () => {
+    await browser?.close();
+    rmSync(assets, { recursive: true });
+  });
+
+  return async ({ clock, ...contextOptions } = {}) => {
+    const app = await openConsole({ assets, clock });
+    const page = await browser.newPage({ reducedMotion: "reduce", ...contextOptions });
+    page.setDefaultTimeout(15_000);
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on("console", (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
+    page.on("request", (sent) => !sent.url().startsWith(app.origin) && faults.push(sent.url()));
+    onTestFinished(async () => {
+      await page.close();
+      expect(faults).toEqual([]);
+    });
+    return {
+      ...app,
+      page,
+      open: (path = "/") =>
+        page.goto(`${app.origin}${path}${path.includes("?") ? "&" : "?"}token=${app.token}`),
+      click: (role, name) => page.getByRole(role, { name, exact: true }).click(),
+      fill: (label, value) => page.getByLabel(label, { exact: true }).fill(value),
+    };
+  };
+}
+
+/** Waits until the locator's text, with its white space folded, has `expected` in it. */
+export function shows(locator, expected) {
+  const text = async () => (await locator.allInnerTexts()).join(" ").replace(/\s+/g, " ");
+  return expect.poll(text, { timeout: 15_000, interval: 25 }).toMatch(expected);
+}

@@ -1,0 +1,234 @@
+import { describe, expect, test } from "vitest";
+import { hasBrowser, shows, useBrowser } from "./browser.js";
+
+describe.skipIf(!hasBrowser)("the console in Chromium", () => {
+  const start = useBrowser();
+
+  test("an empty ledger shows the lines that fill it, and only the token opens it", async () => {
+    const { page, origin, ledger, open, click } = await start();
+    const main = page.getByRole("main");
+    await page.goto(origin);
+    await shows(main, "This console needs its token");
+    await open();
+    await shows(main, `createMeter({ ledger: await openLedger(${JSON.stringify(ledger.location)}) });`);
+    expect(page.url()).toBe(`${origin}/`);
+    expect(await page.context().cookies()).toEqual([]);
+    await click("link", "Runs");
+    await shows(main, "Runs No calls in this ledger yet");
+    await page.goto(`${origin}/budgets`);
+    await shows(main, "No budgets yet");
+  });
+
+  test("the overview totals the period, and keeps its filters in the URL", async () => {
+    const { page, costOf, open, click, fill } = await start();
+    await costOf({ input: 1001, cached: 1000, output: 0 }, { name: "chat", tags: { tenant: "acme" } });
+    await costOf({}, { name: "search", tags: { tenant: "100%25 & co" } });
+    await open();
+    const stats = page.locator(".stats");
+    await shows(stats, "Spend $0.002 2 requests Runs 2");
+    await shows(stats, "1.1K in · 50 out Cache rate 90.8% 1K cached tokens Saved by caching $0.00125");
+    await click("switch", "Every digit");
+    await shows(stats, "Spend $0.0020025");
+
+    await page.getByLabel("Group by").selectOption("Tag: tenant");
+    await click("link", "100%25 & co");
+    await click("link", "30 days");
+    await page.reload();
+    await shows(stats, "Spend $0.00075 1 request");
+    await click("link", "Runs");
+    await shows(page.locator("tbody"), /^search tenant 100%25 & co .* \$0\.00075$/);
+    await click("link", "Remove the filter tenant: 100%25 & co");
+    await click("button", "Filter");
+    await page.getByLabel("Field").selectOption("Agent");
+    await fill("Value", "chat");
+    await click("button", "Apply");
+    await shows(page.locator("tbody"), /^chat .* \$0\.0012525$/);
+    expect(new URL(page.url()).search).toBe("?days=30&agent=chat");
+  });
+
+  test("the chart follows the viewer's time zone, and is read by keyboard", async () => {
+    const clock = () => Date.parse("2026-10-01T20:00:00Z");
+    const { page, costOf, open, click, fill } = await start({ clock, timezoneId: "Asia/Tokyo" });
+    await costOf();
+    await open("/?from=2026-10-01&to=2026-10-03");
+    await page.getByRole("application", { name: "Daily spend" }).focus();
+    await shows(page.locator(".day-card"), "Thu, Oct 1 No calls");
+    await page.keyboard.press("ArrowRight");
+    await shows(page.locator(".day-card"), "Fri, Oct 2 Spend $0.00075");
+    await click("link", "Tokens");
+    await shows(page.locator(".legend"), "Uncached input Cached input Output");
+    await click("button", "Oct 1 – Oct 3");
+    await fill("First day", "2024-10-01");
+    await click("button", "Apply");
+    await shows(page.getByRole("alert"), "must be 1 to 366 days");
+  });
+
+  test("unknown cost is never $0, and its link prices the model and its earlier calls", async () => {
+    const { page, costOf, open, click, fill } = await start();
+    await costOf({ model: "house-model" });
+    await open();
+    await shows(page.locator(".stats"), "Spend — 1 request 1 unpriced");
+    await click("link", "Set a price: house-model");
+    await fill("Input rate", "1");
+    await fill("Output rate", "two");
+    await click("button", "Save price");
+    await shows(page.getByRole("alert"), "Output rate must be a number");
+    expect(await page.locator(":focus[aria-invalid=true]").inputValue()).toBe("two");
+    await fill("Output rate", "2");
+    await click("button", "Save price");
+    await click("button", "Book the cost");
+    await click("button", "Book");
+    await page.getByRole("dialog").waitFor({ state: "detached" });
+    expect(await costOf({ model: "house-model" })).toBe("0.0002");
+    await click("link", "Overview");
+    await shows(page.locator(".stats"), "Spend $0.0004 2 requests Runs");
+  });
+
+  test("a price edit keeps the tier rules and changes the next run's cost, until it is cleared", async () => {
+    const { page, costOf, open, click, fill } = await start();
+    const model = "gpt-5";
+    expect(await costOf({ model })).toBe("0.000625");
+    await open("/prices");
+    await page.getByLabel("Search the catalog").pressSequentially("openai gpt-5");
+    await shows(page.locator("tbody"), /^gpt-5 openai batch flex priority \$1\.25 \$10\.00 \$0\.125 —/);
+    await click("link", model);
+    await fill("Input rate", "2");
+    await click("button", "Add a threshold");
+    await click("button", "Add a threshold");
+    await fill("Input tokens above, threshold 2", "1000");
+    await fill("Input rate, threshold 2", "4");
+    await click("button", "Remove threshold 1");
+    await click("button", "Save price");
+    await shows(page.getByRole("status"), "Saved");
+    expect(await costOf({ model, input: 2000 })).toBe("0.0085");
+    expect(await costOf({ model, tier: "priority" })).toBe("0.00125");
+    expect(await costOf({ model }, { name: "at my price" })).toBe("0.0007");
+
+    await click("button", "Clear");
+    await click("button", "Clear price");
+    await shows(page.getByRole("status"), "Cleared");
+    expect(await page.getByLabel("Input rate").inputValue()).toBe("1.25");
+    expect(await costOf({ model })).toBe("0.000625");
+    await click("link", "Runs");
+    await click("link", "at my price");
+    await page.locator("summary").click();
+    await shows(page.locator(".call-body"), /booked at \$0\.0007 under other prices.*give \$0\.000625/);
+    expect(await page.getByRole("table").count()).toBe(0);
+  });
+
+  test("runs are paged, and one shows its tree with each call's tier, rule and arithmetic", async () => {
+    let now = Date.now() - 60_000;
+    const { page, meter, call, costOf, open, click } = await start({ clock: () => now++ });
+    await meter.run({ name: "planner" }, async (run) => {
+      await call();
+      await meter.run({ name: "worker" }, () => call({ model: "gpt-5", tier: "flex" }));
+      const receipt = { usageId: "1", provider: "maps", product: "geocode", cost: "0.01", currency: "USD" };
+      await run.recordProviderUsage({ ...receipt, timestamp: new Date(now) });
+    });
+    await Promise.all(Array.from({ length: 25 }, () => costOf()));
+    await open("/runs");
+    await click("button", "Older");
+    await click("link", "planner");
+    await shows(page.locator("summary"), /gpt-4o.*worker child run.*gpt-5 flex.*geocode receipt.*\$0\.01/);
+    await page.locator(".child .call summary").press("Enter");
+    await shows(page.locator(".call-body"), "Tier flex Rule flex Priced by The catalog");
+    await shows(
+      page.getByRole("table"),
+      "Input 100 × $0.625 / 1M $0.0000625 Output 50 × $5.00 / 1M $0.00025 Cost $0.0003125",
+    );
+    await open("/runs/none");
+    await shows(page.getByRole("alert"), 'There is no run "none"');
+  });
+
+  test("a budget is added, released, edited until it stops a call, and removed", async () => {
+    const { page, ledger, meter, costOf, open, click, fill } = await start();
+    const options = { tags: { tenant: "acme", env: "live" } };
+    await open("/budgets");
+    await click("button", "New budget");
+    await fill("Name", "tenants");
+    await fill("Limit in dollars", "five");
+    await page.getByLabel("Window").selectOption("Total");
+    await fill("Per tag", "tenant");
+    await fill("Alert at (%)", "7, 90%");
+    await fill("Name of tag 1", "env");
+    await fill("Value of tag 1", "live");
+    await click("button", "Save budget");
+    await shows(page.getByRole("alert"), "Limit in dollars must be an amount");
+    await fill("Limit in dollars", "$5");
+    await page.keyboard.press("Enter");
+    const card = page.getByRole("region", { name: "tenants" });
+    await shows(card, "$5.00 in total for each tenant Never resets env live");
+
+    await costOf({}, options);
+    await meter.run(options, (run) => run.hold("1"));
+    const busy = meter.start(options);
+    const hold = await busy.hold("0.5");
+    await page.reload();
+    await shows(card, "acme $3.50 left Spent $0.00075 Assumed $1.00 Release Held $0.50");
+    await click("button", "Release");
+    await page.getByRole("dialog").getByRole("button", { name: "Release" }).click();
+    await shows(card, "Assumed $0.00 Held $0.50");
+    await hold.release();
+    await busy.end();
+
+    await click("button", "Edit");
+    await fill("Limit in dollars", "0.0005");
+    await click("button", "Save budget");
+    await shows(card, "$0.00025 over");
+    expect(await ledger.listBudgets()).toMatchObject([
+      { per: "tenant", where: { env: "live" }, alertAt: [0.07, 0.9] },
+    ]);
+    await expect(costOf({}, options)).rejects.toMatchObject({ code: "budget_exceeded" });
+    await click("button", "Remove");
+    await click("button", "Remove budget");
+    await shows(page.getByRole("main"), "No budgets yet");
+  });
+
+  test("markup in names stays text on every page, and a phone's width holds it", async () => {
+    const { page, ledger, costOf, open, click } = await start({ viewport: { width: 360, height: 700 } });
+    const markup = `<img src=x id=injected>"'${"w".repeat(120)}`;
+    await costOf({ model: markup }, { name: markup, tags: { [markup]: markup } });
+    await ledger.setBudget({
+      name: markup,
+      limit: "1",
+      window: "day",
+      per: markup,
+      where: { [markup]: markup },
+    });
+    await ledger.savePrice(`openai:${markup}`, { input: "1" });
+    async function check(part) {
+      await shows(page.locator(part), markup);
+      expect(await page.locator("#injected").count()).toBe(0);
+      expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(360);
+    }
+    await open();
+    await check("tbody");
+    await click("link", markup);
+    await check(".chip");
+    await click("link", "Runs");
+    await click("link", markup);
+    await check("summary");
+    await click("link", "Budgets");
+    await check("h2");
+    await click("link", "Prices");
+    await check("tbody");
+    await click("link", markup);
+    await check("h1");
+  });
+
+  test("the theme follows the system until it is toggled, and a stopped console says so", async () => {
+    const { page, open, click, close } = await start({ colorScheme: "dark" });
+    const background = () => page.evaluate("getComputedStyle(document.body).backgroundColor");
+    await open("/budgets");
+    const dark = await background();
+    await click("button", "Switch to the light theme");
+    const light = await background();
+    expect(light).not.toBe(dark);
+    await page.reload();
+    await shows(page.getByRole("main"), "No budgets yet");
+    expect(await background()).toBe(light);
+    await close();
+    await click("link", "Prices");
+    await shows(page.getByRole("alert"), "The console does not answer");
+  });
+});

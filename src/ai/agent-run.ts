@@ -3,7 +3,6 @@ import {
   experimental_createSteering,
   generateText,
   isLoopFinished,
-  type LanguageModel,
   type ModelMessage,
   NoOutputGeneratedError,
   type PrepareStepFunction,
@@ -12,29 +11,19 @@ import {
   type TextStreamPart,
   type ToolSet,
 } from "ai";
-import { AGENT_WORK } from "../meter/context.ts";
 import type { Engine } from "../meter/engine.ts";
 import { accountingOf, executeRun, startRun } from "../meter/lifecycle.ts";
 import type { RunNode } from "../meter/run-node.ts";
 import { invalidArgument, isObject } from "../usage/arguments.ts";
 import { AnswerCheck, RETRY_ID_PREFIX } from "./answer-check.ts";
 import type { Definition } from "./definition.ts";
-import { meteredGenerate, meteredStream } from "./model-call.ts";
 import { type AgentPrompt, type Opening, openingOf } from "./opening.ts";
 import type { AgentRunOptions } from "./options.ts";
 import { type AgentResult, pendingCallsOf, resultOf } from "./result.ts";
-import {
-  type CallParams,
-  clientCallId,
-  type Finish,
-  type Model,
-  mapParts,
-  replaying,
-  resolveModel,
-} from "./sdk.ts";
+import { replaying, resolveModel } from "./sdk.ts";
+import { runsTools, StepGate } from "./step-gate.ts";
 import { ToolRunner } from "./tool-runner.ts";
 import { withTranscript } from "./transcript.ts";
-import { WindDown } from "./wind-down.ts";
 
 /** One run of an agent: the hooks by which the AI SDK's own loop keeps to the run's limits. */
 export class AgentRun {
@@ -43,15 +32,13 @@ export class AgentRun {
   readonly #options: AgentRunOptions;
   readonly #opening: Opening;
   readonly #tools: ToolRunner;
-  readonly #windDown: WindDown | null;
+  readonly #gate: StepGate;
   readonly #steering: Experimental_Steering | undefined;
   readonly #answers: AnswerCheck | undefined;
   readonly #steps: StepResult<ToolSet>[] = [];
   #messages: readonly ModelMessage[] = [];
-  #deferredToolCalls: readonly string[] = [];
   /** The SDK swallows what a callback throws, so this waits for the next request or the loop's end. */
   #failure: { readonly error: unknown } | null = null;
-  #forgivesStep = false;
 
   constructor(definition: Definition, engine: Engine, prompt: AgentPrompt, options: AgentRunOptions) {
     if (!isObject(options as unknown)) throw invalidArgument("The run's options", "an object", options);
@@ -75,10 +62,11 @@ export class AgentRun {
     this.#definition = definition;
     this.#options = options;
     this.#tools = new ToolRunner(node, definition.tools ?? {}, retries.tools);
-    this.#windDown = definition.windDown ? new WindDown(node) : null;
+    this.#gate = new StepGate(node, this.#tools, definition.windDown);
     this.#steering = steering ?? (output && experimental_createSteering());
     this.#answers = output && new AnswerCheck(output, retries.output, this.#steering!);
-    this.#remember([...this.#opening.messages, ...this.#opening.later]);
+    const { messages, later, answer } = this.#opening;
+    this.#remember(messages.concat(answer === undefined ? later : { role: "assistant", content: answer }));
   }
 
   generate(): Promise<AgentResult<ToolSet, unknown>> {
@@ -101,12 +89,11 @@ export class AgentRun {
   async #execute(loop: () => Promise<unknown>): Promise<AgentResult<ToolSet, unknown>> {
     const run = await executeRun(this.node, async () => {
       try {
-        this.#admitTools(this.#opening.approvedCalls);
+        this.#gate.admitTools(this.#opening.approvedCalls);
         this.#throwIfFailed();
         await loop();
       } finally {
-        this.#tools.endBatch();
-        this.#windDown?.release();
+        this.#gate.close();
       }
       return this.#conclude();
     });
@@ -124,7 +111,7 @@ export class AgentRun {
       output: this.#answers ? this.#answers.value : text,
       text,
       finishReason,
-      woundDown: this.#windDown?.hasBegun ?? false,
+      woundDown: this.#gate.woundDown,
       pendingToolCalls,
       messages: this.#messages,
       steps: this.#steps,
@@ -152,11 +139,12 @@ export class AgentRun {
 
   readonly #prepareStep: PrepareStepFunction<ToolSet> = async (step) => {
     const { later, answer } = this.#opening;
-    if (step.stepNumber === 0 && answer !== undefined)
-      return { model: replaying(resolveModel(step.model), answer) };
     const messages = step.stepNumber === 0 && later.length > 0 ? [...step.messages, ...later] : step.messages;
     this.#tools.endBatch();
     this.#remember(messages);
+    if (step.stepNumber === 0 && answer !== undefined) {
+      return { model: replaying(resolveModel(step.model), answer) };
+    }
     this.#throwIfFailed();
     const { prepareStep } = this.#definition.settings;
     const { onCheckpoint } = this.#options;
@@ -164,14 +152,21 @@ export class AgentRun {
     if (prepared?.messages) this.#remember(prepared.messages);
     if (onCheckpoint) await onCheckpoint(accountingOf(this.node, undefined).state);
     const changed = prepared?.messages ?? (messages === step.messages ? undefined : messages);
-    return { ...prepared, messages: changed, model: this.#metered(prepared?.model ?? step.model) };
+    return {
+      ...prepared,
+      messages: changed,
+      model: this.#gate.guard(resolveModel(prepared?.model ?? step.model)),
+    };
   };
 
   readonly #onStepEnd = async (step: StepResult<ToolSet>): Promise<void> => {
     this.#steps.push(step);
     this.#tools.endBatch();
-    // A step that broke off is left out, so that a later run makes it again.
-    if (this.#deferredToolCalls.length === 0 && !isWhole(step)) {
+    const { deferredToolCalls, structuredText, isExcused } = this.#gate;
+    if (deferredToolCalls.length > 0) {
+      this.#failure ??= { error: this.node.stopped() };
+    } else if (!isWhole(step)) {
+      // It is left out of the conversation, so that a later run makes it again.
       const message = `The model's answer ended before it was complete (${step.rawFinishReason ?? step.finishReason})`;
       this.#failure ??= { error: new NoOutputGeneratedError({ message }) };
       return;
@@ -179,16 +174,17 @@ export class AgentRun {
     this.#remember([...this.#messages, ...step.response.messages]);
     const isAnswer = step.toolCalls.every((call) => call.providerExecuted);
     const error = isAnswer
-      ? await this.#answers?.review(step)
-      : !this.#forgivesStep && this.#tools.review(step.content);
+      ? this.#answers && (await this.#answers.review(step, structuredText))
+      : !isExcused && this.#tools.review(step.content);
     if (error) this.#failure ??= { error };
-    await this.#definition.settings.onStepEnd?.(step);
+    const { onStepEnd } = this.#definition.settings;
+    if (onStepEnd) await onStepEnd(step);
   };
 
   #remember(messages: readonly ModelMessage[]): void {
     this.#messages = messages;
-    const transcript = { messages, deferredToolCalls: this.#deferredToolCalls };
-    this.node.baseState = withTranscript(this.#options.previousState, transcript);
+    const transcript = { messages, deferredToolCalls: this.#gate.deferredToolCalls };
+    this.node.baseState = () => withTranscript(this.#options.previousState, transcript);
   }
 
   #throwIfFailed(): void {
@@ -196,76 +192,10 @@ export class AgentRun {
     if (stop !== null) throw stop;
     if (this.#failure !== null) throw this.#failure.error;
   }
-
-  /** Whether the SDK may go on to execute the batch. */
-  #admitTools(count: number): boolean {
-    const windDown = this.#windDown;
-    const tools = this.#tools;
-    const refusal = tools.admit(count);
-    this.#forgivesStep = refusal !== null && windDown?.hasBegun === false;
-    if (windDown === null) {
-      if (refusal !== null) this.node.refuse(refusal);
-    } else {
-      windDown.hasBegun ||= refusal !== null;
-      windDown.beforeTools();
-      if (windDown.hasBegun)
-        tools.barrier = new Error("Not run: no more tools can be called. Give your final answer.");
-    }
-    return count === 0 || this.node.stopped() === null;
-  }
-
-  /** With any other finish reason the SDK runs no tool, but keeps the step and its messages. */
-  #gate<Ending extends Finish>(ending: Ending, toolCallIds: readonly string[]): Ending {
-    const { unified, raw } = ending.finishReason;
-    if ((unified !== "stop" && unified !== "tool-calls") || this.#admitTools(toolCallIds.length))
-      return ending;
-    this.#deferredToolCalls = toolCallIds;
-    this.#failure ??= { error: this.node.stopped() };
-    return { ...ending, finishReason: { unified: "other", raw } };
-  }
-
-  #metered(given: LanguageModel): Model {
-    const model = resolveModel(given);
-    const caller = { run: this.node, attribution: AGENT_WORK, countsToolCalls: false };
-    const send = <Result>(
-      params: CallParams,
-      call: (by: typeof caller, to: Model, params: CallParams) => Promise<Result>,
-    ) =>
-      this.#windDown?.send(model, params, (planned) => call(caller, model, planned)) ??
-      call(caller, model, params);
-    return {
-      specificationVersion: "v4",
-      provider: model.provider,
-      modelId: model.modelId,
-      supportedUrls: model.supportedUrls,
-      doGenerate: async (params) => {
-        const result = await send(params, meteredGenerate);
-        if (this.#answers) this.#answers.structuredText = result.structuredOutputText;
-        return this.#gate(
-          result,
-          result.content.flatMap((part) => clientCallId(part) ?? []),
-        );
-      },
-      doStream: async (params) => {
-        const result = await send(params, meteredStream);
-        const toolCallIds: string[] = [];
-        const stream = mapParts(result.stream, (part) => {
-          const id = clientCallId(part);
-          if (id !== undefined) toolCallIds.push(id);
-          return part.type === "finish" ? this.#gate(part, toolCallIds) : part;
-        });
-        return { ...result, stream };
-      },
-    };
-  }
 }
 
 /** Whether the step ended as the model meant it to, or at least with no tool call left hanging. */
 function isWhole({ finishReason, toolCalls }: StepResult<ToolSet>): boolean {
   if (finishReason === "error" || finishReason === "interrupted") return false;
-  return (
-    finishReason === "stop" ||
-    finishReason === "tool-calls" ||
-    toolCalls.every((call) => call.providerExecuted || call.invalid)
-  );
+  return runsTools(finishReason) || toolCalls.every((call) => call.providerExecuted || call.invalid);
 }

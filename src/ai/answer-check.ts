@@ -12,8 +12,6 @@ export class AnswerCheck {
   value: unknown;
   /** Why the last answer was bad, if it was. */
   fault: { readonly cause: unknown } | null = null;
-  /** The JSON within the last response, where the provider tells it apart from other text. */
-  structuredText: string | undefined;
   readonly #spec: OutputInterface;
   readonly #retries: number;
   readonly #steering: Experimental_Steering;
@@ -34,10 +32,10 @@ export class AnswerCheck {
   }
 
   /** Resolves with the run's failure once the retries are spent. */
-  async review({ text, response, usage, finishReason }: StepResult<ToolSet>): Promise<RunmeterError | null> {
+  async review(step: StepResult<ToolSet>, text = step.text): Promise<RunmeterError | null> {
     try {
-      const answer = { text: this.structuredText ?? text };
-      this.value = await this.#spec.parseCompleteOutput(answer, { response, usage, finishReason });
+      const { response, usage, finishReason } = step;
+      this.value = await this.#spec.parseCompleteOutput({ text }, { response, usage, finishReason });
       this.fault = null;
       return null;
     } catch (cause) {

@@ -83,7 +83,9 @@ class Attempt {
       await run.prepare().catch((fault: unknown) => Promise.reject(run.refuseUnstored(fault)));
     }
 
-    const below: Invocation = admitted ? { ...above, call: admitted, metered: [] } : above;
+    const below: Invocation = admitted
+      ? { call: admitted, countsToolCalls: above.countsToolCalls, metered: [] }
+      : above;
     const earlier = below.metered.length;
     const sentAt = engine.now();
     const ownCall = () => {
@@ -91,9 +93,9 @@ class Attempt {
       meteredBelow.set(this.#model, isTaken ? engine : null);
       return isTaken ? null : (admitted ?? this.#lateCall(above, sentAt));
     };
-    const params = request.paramsWith(admitted?.hold.outputCap ?? null);
+    let params = request.paramsWith(admitted?.hold.outputCap ?? null);
     this.addsRawParts = this.#streams && admitted !== null && !this.#params.includeRawChunks;
-    if (this.addsRawParts) params.includeRawChunks = true;
+    if (this.addsRawParts) params = { ...params, includeRawChunks: true };
 
     let result: Result;
     try {

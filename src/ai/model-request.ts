@@ -83,6 +83,7 @@ export class ModelRequest implements CallRequest {
 
   /** The parameters to send: with the run's signal, and with the output cap that a budget set. */
   paramsWith(outputCap: number | null): CallParams {
+    if (outputCap === null && this.signal === this.#params.abortSignal) return this.#params;
     const params = { ...this.#params, abortSignal: this.signal };
     if (outputCap === null) return params;
     params.maxOutputTokens = outputCap - thinkingTokens(this.#model, params);

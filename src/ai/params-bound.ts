@@ -33,7 +33,8 @@ const DEFAULT_THINKING_TOKENS = 1_024;
 const THINKS_ADAPTIVELY = /claude-[a-z]+-(?:4[-.][6-9]|[5-9])/;
 
 /** The values of one provider option, under whichever providers' names it was given. */
-export function optionValues({ providerOptions = {} }: CallParams, name: string): unknown[] {
+export function optionValues({ providerOptions }: CallParams, name: string): unknown[] {
+  if (providerOptions === undefined) return [];
   return Object.values(providerOptions).flatMap((options) => options?.[name] ?? []);
 }
 

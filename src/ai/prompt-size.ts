@@ -44,6 +44,10 @@ function digestOf(file: object): string {
   return createHash("sha256").update(content).digest("base64");
 }
 
+function isPlainPart({ type, output }: Part): boolean {
+  return type === "text" || type === "tool-call" || (type === "tool-result" && output?.type !== "content");
+}
+
 export function turnOf(message: PromptMessage): Turn {
   let isHidden = false;
   const stored = new Map<string, number>();
@@ -63,7 +67,8 @@ export function turnOf(message: PromptMessage): Turn {
     isHidden = true;
     return { ...part, data: { type: digestOf(data) } };
   };
-  const shown = message.role === "system" ? message : { ...message, content: message.content.map(visible) };
+  const isPlain = message.role === "system" || message.content.every(isPlainPart);
+  const shown = isPlain ? message : { ...message, content: message.content.map(visible) };
   let storedTokens = 0;
   for (const tokens of stored.values()) storedTokens += tokens;
   return { json: JSON.stringify(shown), isHidden, storedTokens };

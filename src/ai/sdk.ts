@@ -15,7 +15,9 @@ export type Finish = Pick<Generated, "usage" | "finishReason" | "providerMetadat
 export function resolveModel(model: LanguageModel): Model {
   const resolved =
     typeof model === "string" ? (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model) : model;
-  return wrapLanguageModel({ model: resolved, middleware: [] });
+  return resolved.specificationVersion === "v4"
+    ? resolved
+    : wrapLanguageModel({ model: resolved, middleware: [] });
 }
 
 /** A stand-in for `model` that gives an answer which was paid for before, and sends nothing. */

@@ -23,14 +23,9 @@ function asJson(this: Record<string, unknown>, key: string, value: unknown): unk
     : value;
 }
 
-/** `state` with this transcript, which is copied only if somebody reads it. */
 export function withTranscript(state: RunState | undefined, transcript: Transcript): RunState {
-  return {
-    ...state,
-    get [AGENT_STATE_KEY](): unknown {
-      return JSON.parse(JSON.stringify({ version: AGENT_STATE_VERSION, ...transcript }, asJson));
-    },
-  };
+  const json = JSON.stringify({ version: AGENT_STATE_VERSION, ...transcript }, asJson);
+  return { ...state, [AGENT_STATE_KEY]: JSON.parse(json) };
 }
 
 export function readTranscript(state: RunState | undefined): Transcript {

@@ -40,7 +40,7 @@ export function accountingOf<Output>(run: RunNode, output: Output): RunResult<Ou
     usage: run.books.summary(),
     usageRecords,
     get state() {
-      return (state ??= exportState(baseState, accounting()));
+      return (state ??= exportState(baseState(), accounting()));
     },
   };
 }

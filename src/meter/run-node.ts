@@ -40,7 +40,7 @@ export class RunNode implements Audience {
   readonly reporter: ReporterLine | null;
   readonly listeners: Audience["listeners"];
   /** What exported state holds besides accounting. An agent replaces it as its conversation grows. */
-  baseState: RunState | undefined;
+  baseState: () => RunState | undefined;
   /** This run, then its ancestors. */
   readonly chain: readonly RunNode[];
   /** Null until `prepare` has asked the ledger. */
@@ -69,7 +69,8 @@ export class RunNode implements Audience {
     this.lifetime = lifetime;
     this.chain = parent === null ? [this] : [this, ...parent.chain];
     this.tags = checkTags(options.tags, "tags", parent?.tags);
-    this.baseState = options.previousState;
+    const { previousState } = options;
+    this.baseState = () => previousState;
     this.signal = eitherSignal(options.signal, parent?.signal);
     this.work = new OpenWork(parent?.work ?? engine.work);
 

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { BoundedMap } from "../usage/bounded-map.ts";
+import { sha256 } from "../usage/sha256.ts";
 import type { Conversation } from "../wire/contract.ts";
 
 /** How a host has billed requests that left the tier or the region to it. */
@@ -14,7 +14,7 @@ const EXTENSION_TOKENS = 64;
 
 /** A digest for each length of the conversation, so that no prompt is kept. */
 export function fingerprintsOf(target: string, { preamble, turns }: Conversation): string[] {
-  const hash = createHash("sha256").update(`${target}\n${preamble}`);
+  const hash = sha256().update(`${target}\n${preamble}`);
   return turns.map((turn) => hash.update(`\n${turn}`).copy().digest("base64"));
 }
 

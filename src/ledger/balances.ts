@@ -16,8 +16,6 @@ export class Account implements Amounts {
   readonly window: Period;
   readonly subject: string | null;
   readonly key: string;
-  /** A place that it covers, by which a later transaction can find it again. */
-  place: Place | null = null;
   spent = 0n;
   assumed = 0n;
   held = 0n;
@@ -87,9 +85,7 @@ export class Balances {
     const accounts: Account[] = [];
     for (const budget of this.budgets) {
       if (!budget.covers(place)) continue;
-      const account = this.account(budget, budget.windowAt(place.at), budget.subjectOf(place));
-      account.place ??= place;
-      accounts.push(account);
+      accounts.push(this.account(budget, budget.windowAt(place.at), budget.subjectOf(place)));
     }
     this.#latest = { tags: place.tags, quarter, accounts };
     return accounts;
@@ -123,11 +119,13 @@ export class Balances {
   }
 
   /**
-   * Fires the thresholds that `place` has reached. `writeId` is the same when a write is tried again, so an
+   * Fires the thresholds that `places` have reached. `writeId` is the same when a write is tried again, so an
    * alert is not lost with the answer to its commit.
    */
-  fireAlerts(place: Place, writeId: string, alerts: BudgetAlert[]): void {
-    for (const account of this.covering(place)) {
+  fireAlerts(places: readonly Place[], writeId: string): BudgetAlert[] {
+    const alerts: BudgetAlert[] = [];
+    if (!this.budgets.some((budget) => budget.alerts.length > 0)) return alerts;
+    for (const account of places.flatMap((place) => this.covering(place))) {
       for (const { threshold, picos } of account.reachedAlerts()) {
         const name = `${account.key}\n${threshold}`;
         if ((account.fired[`${picos}`] ??= writeId) !== writeId || this.#announced.has(name)) continue;
@@ -136,13 +134,7 @@ export class Balances {
         alerts.push({ ...balance, threshold });
       }
     }
-  }
-
-  /** Where a threshold was reached with no booking to tell of it, as when a lease ends. */
-  unfired(): Place[] {
-    return [...this.#accounts.values()]
-      .filter((account) => account.reachedAlerts().some(({ picos }) => !(`${picos}` in account.fired)))
-      .map((account) => account.place!);
+    return alerts;
   }
 
   save(session: Session): void {

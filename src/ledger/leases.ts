@@ -1,5 +1,6 @@
 import type { Changes } from "./changes.ts";
 import type { Dialect, Session } from "./database.ts";
+import type { Place } from "./entries.ts";
 import { NOTES, RECORDS } from "./schema.ts";
 import { lapse } from "./settlement.ts";
 
@@ -21,13 +22,15 @@ export function findExpired(session: Session, dialect: Dialect): Promise<[id: st
   return session.query(`${expired(NOTES)} UNION ALL ${expired(RECORDS)}`);
 }
 
-/** `found` must be locked. A lease may have been renewed since it was found. */
+/** `found` must be locked. A lease may have been renewed since it was found. Returns the places that changed. */
 export function lapseExpired(
   changes: Changes,
   found: readonly (readonly [id: string, scope: string])[],
-): void {
-  for (const [id] of found) {
+): Place[] {
+  return found.flatMap(([id]) => {
     const entry = changes.get(id);
-    if (entry?.expiresAt != null && entry.expiresAt <= changes.now) lapse(changes, entry);
-  }
+    if (entry?.expiresAt == null || entry.expiresAt > changes.now) return [];
+    lapse(changes, entry);
+    return entry.owner;
+  });
 }

@@ -1,4 +1,3 @@
-import type { BudgetAlert } from "../budget/balance.ts";
 import type { AdmissionRequest, Booking, BookingResult, LedgerScope } from "../meter/ledger-contract.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { Money } from "../usage/money.ts";
@@ -148,7 +147,5 @@ export function book(
       first.endedAt = Math.max(first.endedAt ?? first.at, Math.floor(booking.endedAt));
     }
   }
-  const alerts: BudgetAlert[] = [];
-  for (const place of touched) changes.balances.fireAlerts(place, writeId, alerts);
-  return { alerts, superseded };
+  return { alerts: changes.balances.fireAlerts(touched, writeId), superseded };
 }

@@ -1,6 +1,6 @@
 import { clearInterval, setInterval } from "node:timers";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { AdmissionRequest, Booking, BookingResult } from "../meter/ledger-contract.ts";
+import type { AdmissionRequest, Booking, BookingResult, WriteResult } from "../meter/ledger-contract.ts";
 import { messageOf, RunmeterError } from "../usage/errors.ts";
 import { newId } from "../usage/ids.ts";
 import type { Changes, Store } from "./changes.ts";
@@ -18,9 +18,8 @@ interface Write {
   readonly reject: (error: unknown) => void;
 }
 
-type Outcome = BookingResult | boolean | Error;
+type Outcome = (BookingResult & { readonly noted?: boolean }) | Error;
 
-const NOTHING_TO_TELL: BookingResult = { alerts: [], superseded: false };
 const MAX_BATCH = 1000;
 const EXPIRY_CHECK_MS = 1000;
 
@@ -37,19 +36,15 @@ export class WriteQueue {
   #expiryCheckedAt = Number.NEGATIVE_INFINITY;
   /** Notes of calls that were never sent, which a failed write may have left. An outage must cost nothing. */
   readonly #strays = new Set<string>();
-  /** Where a threshold is reached and its alert waits for a booking to carry it. */
-  #alertPlaces: readonly Place[] = [];
 
   constructor(store: Store, leaseMs: number) {
     this.#store = store;
     this.#leaseMs = leaseMs;
   }
 
-  admit(request: AdmissionRequest): Promise<void> {
+  admit(request: AdmissionRequest): Promise<WriteResult> {
     const places = [{ at: Math.floor(request.at), tags: tagsToText(request.scope.tags) }];
-    return new Promise((resolve, reject) => {
-      this.#enqueue({ request, places, resolve: () => resolve(), reject });
-    });
+    return new Promise((resolve, reject) => this.#enqueue({ request, places, resolve, reject }));
   }
 
   book(booking: Booking): Promise<BookingResult> {
@@ -87,9 +82,9 @@ export class WriteQueue {
     this.#renewalDue = false;
     let outcomes: Outcome[];
     try {
-      [outcomes, this.#alertPlaces] = await this.#store.change(async (changes) => {
+      outcomes = await this.#store.change((changes) => {
         if (renew) renewLeases(changes.session, this.#store.driver.dialect, this.#leased, this.#leaseMs);
-        return [await this.#apply(changes, batch, writeId), changes.balances.unfired()] as const;
+        return this.#apply(changes, batch, writeId);
       });
       this.#strays.clear();
     } catch (error) {
@@ -110,7 +105,7 @@ export class WriteQueue {
     const expired = checksExpiry ? await findExpired(changes.session, this.#store.driver.dialect) : [];
     const scopes = new Set(expired.map(([, scope]) => scope));
     const entries = [...this.#strays, ...expired.map(([id]) => id)];
-    const places = [...this.#alertPlaces];
+    const places: Place[] = [];
     for (const write of batch) {
       const { request } = write;
       addLineage(scopes, request.scope);
@@ -121,20 +116,21 @@ export class WriteQueue {
     await changes.lock({ scopes, entries, places });
     if (checksExpiry) this.#expiryCheckedAt = performance.now();
     for (const id of this.#strays) release(changes, id);
-    lapseExpired(changes, expired);
-    let alertPlaces = expired.length > 0 || this.#alertPlaces.length > 0 ? changes.balances.unfired() : [];
+    // The first write tells of the thresholds that ended leases have reached.
+    const lapsed = lapseExpired(changes, expired);
     return batch.map(({ request, places }) => {
-      if ("decide" in request) return admit(changes, request, places[0]!, this.#leaseMs);
-      const result = book(changes, request, places, writeId, alertPlaces);
-      alertPlaces = [];
-      return result;
+      if (!("decide" in request)) return book(changes, request, places, writeId, lapsed.splice(0));
+      const noted = admit(changes, request, places[0]!, this.#leaseMs);
+      if (noted instanceof Error) return noted;
+      const alerts = changes.balances.fireAlerts(places.concat(lapsed.splice(0)), writeId);
+      return { alerts, superseded: false, noted };
     });
   }
 
   #finish({ request, resolve, reject }: Write, outcome: Outcome): void {
     const failed = outcome instanceof Error;
     if ("decide" in request) {
-      if (outcome === true) this.#lease(request.id);
+      if (!failed && outcome.noted) this.#lease(request.id);
       else this.#leased.delete(request.id);
       if (failed) this.#strays.add(request.id);
     } else {
@@ -143,7 +139,7 @@ export class WriteQueue {
       if (failed) for (const id of request.released) this.#strays.add(id);
     }
     if (failed) reject(outcome);
-    else resolve(typeof outcome === "boolean" ? NOTHING_TO_TELL : outcome);
+    else resolve(outcome);
   }
 
   #lease(id: string): void {

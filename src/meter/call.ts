@@ -218,17 +218,19 @@ export class Call implements Generation, OpenCall, ResponseSink {
       return hold;
     };
     if (engine.ledger === null) return void open([]);
-    return engine.ledger.admit({
-      scope: this.page.scope.identity,
-      id: this.recordId,
-      at,
-      decide: (shared) => {
-        const hold = open(shared);
-        if (hold === null) return null;
-        books.markStored();
-        return { hold, record: modelRecord(this.#identity!, this.#request, null, NOT_PRICED, PENDING) };
-      },
-    });
+    return engine.ledger
+      .admit({
+        scope: this.page.scope.identity,
+        id: this.recordId,
+        at,
+        decide: (shared) => {
+          const hold = open(shared);
+          if (hold === null) return null;
+          books.markStored();
+          return { hold, record: modelRecord(this.#identity!, this.#request, null, NOT_PRICED, PENDING) };
+        },
+      })
+      .then(engine.announce);
   };
 
   #identify(at: number): void {

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, RunmeterError } from "../usage/errors.ts";
 import type { UsageRecord } from "../usage/records.ts";
 import type { UsageSnapshot } from "../usage/snapshot.ts";
@@ -80,8 +81,12 @@ export class Delivery {
   /** Resolves once all changes so far have been offered, with the failure if they were not taken. */
   send(): Promise<RunmeterError | null> {
     if (this.#next !== null) return this.#next;
-    if (this.#current === null) return this.#start();
-    return (this.#next = this.#current.then(() => {
+    const { work, ledger } = this.#audience.engine;
+    work.enter();
+    // Other calls of the scope that end in this turn would otherwise wait for a second commit.
+    const before = this.#current ?? (ledger !== null && this.#scope.reserved > 1 ? nextTurn() : null);
+    if (before === null) return this.#start();
+    return (this.#next = before.then(() => {
       this.#next = null;
       return this.#start();
     }));
@@ -89,7 +94,6 @@ export class Delivery {
 
   #start(): Promise<RunmeterError | null> {
     const { work } = this.#audience.engine;
-    work.enter();
     return (this.#current = this.#deliver().then((failure) => {
       this.#current = null;
       this.#audience.onDelivery(this, failure);

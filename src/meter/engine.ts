@@ -8,7 +8,7 @@ import type { ProviderReceipt } from "../usage/records.ts";
 import type { Router } from "../wire/contract.ts";
 import { createRouter } from "../wire/router.ts";
 import type { Delivery } from "./delivery.ts";
-import type { BookingResult, MeterLedger } from "./ledger-contract.ts";
+import type { MeterLedger, WriteResult } from "./ledger-contract.ts";
 import { OpenWork } from "./open-work.ts";
 import { checkMeterOptions, type Fetch, type MeterOptions } from "./options.ts";
 import type { Generation } from "./settlement.ts";
@@ -68,9 +68,9 @@ export class Engine {
     );
   }
 
-  announce({ alerts }: BookingResult): void {
+  readonly announce = ({ alerts }: WriteResult): void => {
     for (const alert of alerts) this.notify(this.options.onBudgetAlert, alert);
-  }
+  };
 
   readonly onPricingFault = (error: unknown): void =>
     this.warn("CostCalculationFailedWarning", `A call could not be priced: ${messageOf(error)}`, error);

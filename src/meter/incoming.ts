@@ -4,7 +4,7 @@ import { parseJson, textOf } from "../wire/json.ts";
 import type { Ending, ResponseSink } from "./ending.ts";
 import { refusalResponse } from "./refusal.ts";
 import { type BodyReader, Relay } from "./relay.ts";
-import { replayed } from "./replayed-response.ts";
+import { withBytes, withStream } from "./replayed-response.ts";
 
 /** Above the largest batch of embeddings. A larger body reaches the caller unread. */
 const MAX_READ_BYTES = 256 * 1024 * 1024;
@@ -68,20 +68,20 @@ export async function receive(response: Response, reception: Reception): Promise
     const reader = body!.getReader() as BodyReader;
     if (how !== "whole") {
       const onLeaving = endingOnLeaving(exchange);
-      return replayed(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
+      return withStream(response, new Relay(reader, { tap: how, sink, signal, idleMs, onLeaving }).body);
     }
     const read = await readWhole(reader);
     if (Array.isArray(read)) {
       const unread = signal?.aborted ? "cancelled" : "broken";
       await sink.finish(ok ? unread : endingOfError(status, null, reception), null);
-      return replayed(response, new Relay(reader, null, read).body);
+      return withStream(response, new Relay(reader, null, read).body);
     }
     bytes = read;
   }
   const error = ok
     ? await sink.finish("answered", exchange.read(bytes, headers))
     : await sink.finish(endingOfError(status, bytes, reception), null);
-  if (error === null) return bytes === null ? response : replayed(response, bytes);
+  if (error === null) return bytes === null ? response : withBytes(response, bytes);
   if (bytes === null) body?.cancel().catch(() => {});
   return refusalResponse(error);
 }

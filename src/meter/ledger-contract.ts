@@ -55,9 +55,12 @@ export interface Booking {
   readonly endedAt: number | null;
 }
 
-export interface BookingResult {
-  /** Thresholds that this booking was the first to reach. */
+export interface WriteResult {
+  /** Thresholds that this write was the first to find reached. */
   readonly alerts: readonly BudgetAlert[];
+}
+
+export interface BookingResult extends WriteResult {
   /** Another writer has claimed the scope. The records were stored even so, since the money was spent. */
   readonly superseded: boolean;
 }
@@ -76,7 +79,7 @@ export interface Claim {
 /** What a meter needs of a ledger. A resolved write is durable; passing faults are retried before one rejects. */
 export interface MeterLedger {
   /** Rejects with `usage_state_conflict`, before `decide`, if another writer claimed the scope or an ancestor. */
-  admit(request: AdmissionRequest): Promise<void>;
+  admit(request: AdmissionRequest): Promise<WriteResult>;
   book(booking: Booking): Promise<BookingResult>;
   /**
    * Makes `scope.writerId` the only writer, and raises the sequence by one for each call that it interrupts.

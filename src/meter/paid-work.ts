@@ -117,11 +117,13 @@ export class PlainHold {
   readonly #transact = (decide: (shared: readonly Balance[]) => Money | null): Promise<void> | undefined => {
     const { engine } = this.#run;
     if (engine.ledger === null) return void decide([]);
-    return engine.ledger.admit({
-      scope: this.#page.scope.identity,
-      id: this.#id,
-      at: engine.now(),
-      decide: (shared) => decide(shared) && { hold: this.amount, record: null },
-    });
+    return engine.ledger
+      .admit({
+        scope: this.#page.scope.identity,
+        id: this.#id,
+        at: engine.now(),
+        decide: (shared) => decide(shared) && { hold: this.amount, record: null },
+      })
+      .then(engine.announce);
   };
 }

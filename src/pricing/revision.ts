@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../usage/sha256.ts";
 import { keyOf, type ModelPricingEntry } from "./entry.ts";
 
 export function digest(content: unknown): string {
-  return createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 16);
+  return sha256().update(JSON.stringify(content)).digest("hex").slice(0, 16);
 }
 
 /** The same for the same entries in any order. */

@@ -138,7 +138,7 @@ describe.each(databases)("a shared budget on $name", ({ create }) => {
     await chat(meter.fetch);
     const abort = new AbortController();
     const stored = ledger.admit;
-    ledger.admit = (request) => stored(request).then(() => abort.abort());
+    ledger.admit = (request) => stored(request).finally(() => abort.abort());
     await expect(chat(meter.fetch, {}, { signal: abort.signal })).rejects.toMatchObject({
       name: "AbortError",
     });

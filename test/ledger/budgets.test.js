@@ -153,6 +153,15 @@ describe.each(databases)("shared budgets on $name", (database) => {
     await expect(ledger.releaseAssumed("none")).rejects.toThrow('no budget named "none"');
   });
 
+  it("alert on a threshold that was reached unseen, though every later call is refused", async () => {
+    const { ledger, alerts, call } = await metered(database);
+    await call();
+    await ledger.setBudget({ ...TOTAL, limit: "0.0005", alertAt: [1] });
+    await expect(call()).rejects.toMatchObject({ code: "budget_exceeded" });
+    await expect(call()).rejects.toMatchObject({ code: "budget_exceeded" });
+    expect(plain(alerts)).toMatchObject([{ threshold: 1, spent: "0.00075" }]);
+  });
+
   it("replace an assumed amount with a late settlement", async () => {
     const { ledger, location } = await metered(database);
     const other = await metered(database, { location, leaseMs: 50 });
@@ -160,7 +169,7 @@ describe.each(databases)("shared budgets on $name", (database) => {
     // The call is noted through a ledger that then closes, so that nobody renews its lease.
     const relay = {
       ...ledger,
-      admit: (request) => other.ledger.admit(request).then(() => other.ledger.close()),
+      admit: (request) => other.ledger.admit(request).finally(() => other.ledger.close()),
     };
     const late = await metered(database, { location, ledger: relay });
     const slow = late.call({}, { reply: { delayMs: 1500 } });

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 import { build as buildWebApp } from "vite";
 
@@ -11,7 +11,7 @@ const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json
 rmSync("dist", { recursive: true, force: true });
 
 // Node loads a few chunks several times faster than a hundred modules. Splitting keeps one copy of each class.
-await build({
+const { metafile } = await build({
   entryPoints: {
     index: "src/index.ts",
     pricing: "src/pricing/index.ts",
@@ -22,6 +22,7 @@ await build({
   outdir: "dist",
   chunkNames: "chunks/[hash]",
   bundle: true,
+  metafile: true,
   splitting: true,
   format: "esm",
   platform: "node",
@@ -29,6 +30,13 @@ await build({
   target: "node20.19",
   external: Object.keys({ ...dependencies, ...peerDependencies }),
 });
+
+const bundled = new Set(Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+const notices = [...bundled].sort().map((folder) => {
+  const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  return `## ${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${licence}`, "utf8")}`;
+});
+writeFileSync("dist/licenses.md", ["# Libraries bundled in these files\n", ...notices].join("\n"));
 
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "--emitDeclarationOnly"], {
   stdio: "inherit",

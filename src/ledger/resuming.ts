@@ -1,4 +1,3 @@
-import type { BudgetAlert } from "../budget/balance.ts";
 import type { BookingResult, Claim, LedgerScope } from "../meter/ledger-contract.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { Money } from "../usage/money.ts";
@@ -61,14 +60,12 @@ export async function refine(
       record.recordId,
     ]),
   );
-  const alerts: BudgetAlert[] = [];
-  if (before === undefined) return { alerts, superseded: false };
+  if (before === undefined) return { alerts: [], superseded: false };
   if (supersedes(record, before)) {
     changes.set(before.id, recordEntry(changes, before.owner, record, null));
     changes.scopes.get(before.owner.scope)!.sequence++;
   }
-  changes.balances.fireAlerts(before.owner, writeId, alerts);
-  return { alerts, superseded: false };
+  return { alerts: changes.balances.fireAlerts([before.owner], writeId), superseded: false };
 }
 
 async function descendantsOf(session: Session, usageId: string, rootRun: string): Promise<Set<string>> {

@@ -68,7 +68,8 @@ export class Relay<Chunk extends object> {
       this.#idleTimer = setInterval(() => this.#closeIfIdle(), watch.idleMs).unref();
     }
     this.#signal = watch?.signal;
-    this.#signal?.addEventListener("abort", this.#onAbort);
+    if (this.#signal?.aborted) this.#onAbort();
+    else this.#signal?.addEventListener("abort", this.#onAbort);
     void this.#pump();
   }
 

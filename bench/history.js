@@ -1,0 +1,105 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { createMeter } from "runmeter";
+import { openLedger } from "runmeter/ledger";
+import { CLI } from "./support/cli.js";
+import { callOf, instantProvider } from "./support/instant.js";
+import { eachDatabase } from "./support/ledgers.js";
+import { report, sideBySide, timePer } from "./support/measure.js";
+
+const RECORDS = 1_000_000;
+const START = Date.parse("2026-11-01T00:00:00Z");
+const SPAN_MS = 30 * 86_400_000;
+const MODELS = [
+  "gpt-4o",
+  "gpt-4o-mini",
+  "gpt-4.1",
+  "gpt-4.1-mini",
+  "gpt-5",
+  "gpt-5-mini",
+  "gpt-5-nano",
+  "gpt-5.2",
+  "gpt-5.5",
+  "o3",
+];
+const calls = MODELS.map((model) => callOf(model));
+const GROUP_BY =
+  "SELECT model, count(*), sum(input_tokens), sum(output_tokens), sum(cost_low) FROM runmeter_records GROUP BY model";
+
+/** A month of runs of four calls each: 5 agents, 10 models, 100 teams and 100,000 tenants. */
+async function fill(ledger) {
+  let now = START;
+  const meter = createMeter({ ledger, fetch: instantProvider(), clock: () => now });
+  const run = (n) =>
+    meter.run(
+      { name: `agent-${n % 5}`, tags: { team: `team-${(n * 7) % 100}`, tenant: `tenant-${n % 100_000}` } },
+      () => Promise.all([0, 1, 2, 3].map((step) => calls[(n + step * 3) % 10](meter.fetch))),
+    );
+  for (let n = 0; n < RECORDS / 4; n += 100) {
+    now = START + Math.floor((SPAN_MS * n * 4) / RECORDS);
+    await Promise.all(Array.from({ length: 100 }, (_, k) => run(n + k)));
+  }
+  await meter.flush();
+}
+
+async function startConsole(location) {
+  const child = spawn(process.execPath, [CLI, "console", "--port", "0", "--ledger", location], {
+    stdio: ["ignore", "pipe", "ignore"],
+  });
+  const url = new URL((await once(createInterface(child.stdout), "line"))[0]);
+  const headers = { authorization: `Bearer ${url.searchParams.get("token")}` };
+  async function get(path) {
+    const response = await fetch(new URL(`/api/${path}`, url), { headers });
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+  return { get, stop: () => child.kill() && once(child, "exit") };
+}
+
+await eachDatabase(async ({ name, create, connect }) => {
+  const location = await create();
+  const [full, empty] = [await openLedger(location), await openLedger(await create())];
+  for (const ledger of [full, empty])
+    await ledger.setBudget({ name: "each", limit: "100", window: "total", per: "tenant" });
+  await fill(full);
+
+  const plain = connect(location);
+  if (name === "PostgreSQL") await plain.query("VACUUM ANALYZE");
+  const server = await startConsole(location);
+  const month = "from=2026-11-01&to=2026-11-30&timeZone=America/New_York";
+  const overview = (query) => [
+    "ledger",
+    `overview?${query}`,
+    ...["model", "agent", "tag:team"].map((by) => `report?by=${by}&limit=10&${query}`),
+  ];
+  const pages = [
+    ["The console's overview of a million records", overview(month), { atMost: 0.5 }],
+    ["The same, for one team", overview(`${month}&where=team=team-7`)],
+    ["Its breakdown by 100,000 tenants", [`report?by=tag:tenant&limit=10&${month}`]],
+    ["Its list of runs", [`runs?${month}`]],
+    ["Its budgets, with 100,000 tenants", ["budgets"]],
+  ];
+  for (const [page, paths, target] of pages) {
+    const load = () => timePer(1, () => Promise.all(paths.map(server.get)));
+    const times = await sideBySide(load, () => timePer(1, () => plain.query(GROUP_BY)), {
+      rounds: 5,
+      warmUps: 1,
+    });
+    report(`${page}, ${name}`, "one `GROUP BY`", times, target);
+  }
+  await Promise.all([server.stop(), plain.close()]);
+
+  let tenant = 0;
+  const lone = (ledger, tenants) => {
+    const meter = createMeter({ ledger, fetch: instantProvider() });
+    const call = () =>
+      meter.run({ tags: { tenant: `tenant-${(tenant += 7919) % tenants}` } }, () => calls[0](meter.fetch));
+    return () => timePer(100, call).finally(() => meter.flush());
+  };
+  const admission = await sideBySide(lone(full, 100_000), lone(empty, 1));
+  report(`A lone call, with a million records and 100,000 tenants, ${name}`, "an empty ledger", admission, {
+    atMost: 1.25,
+  });
+  await Promise.all([full.close(), empty.close()]);
+});

@@ -67,11 +67,14 @@ export async function listPrices(
 }
 
 export async function priceSheet(ledger: Ledger, givenKey: string): Promise<PriceSheet> {
-  const { provider, model } = checkPricingEntry(givenKey, { input: 0 });
-  const key = keyOf({ provider, model });
+  const asked = checkPricingEntry(givenKey, { input: 0 });
   const saved = await ledger.savedPrices();
   const catalog = currentCatalog().withEntries(saved);
-  const found = catalog.get(key) ?? catalog.find(model, provider);
+  // An entry keeps its spelling, or a key in other capitals would be saved beside it.
+  const exact = catalog.get(keyOf(asked));
+  const { provider, model } = exact ?? asked;
+  const key = keyOf({ provider, model });
+  const found = exact ?? catalog.find(model, provider);
   // A reseller has the maker's standard prices but not its tiers.
   const rules = found?.rules.filter(({ serviceTier }) => found.provider === provider || !serviceTier);
   const entry = found && rules ? { ...found, rules } : null;

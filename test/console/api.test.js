@@ -163,6 +163,14 @@ describe("the price editor", () => {
     }
   });
 
+  test("edits a saved price under any capitals of its key", async () => {
+    const app = await openConsole();
+    await saveRows(app, "openai:House-Model", [{ input: "1", output: "1" }]);
+    await saveRows(app, "OpenAI:house-model", [{ input: "2", output: "2" }]);
+    expect(await app.ledger.savedPrices()).toHaveLength(1);
+    expect(await app.costOf({ model: "house-model" })).toBe("0.0003");
+  });
+
   test("gives a dated name a price of its own, with its family's tiers", async () => {
     const app = await openConsole();
     const model = "gpt-5-2025-08-07";

@@ -37,7 +37,7 @@ describe.skipIf(!hasBrowser)("the console in Chromium", () => {
     await shows(stats, "Spend $0.00075 1 request");
     await click("link", "Runs");
     await shows(page.locator("tbody"), /^search tenant 100%25 & co .* \$0\.00075$/);
-    await click("link", "Remove the filter tenant: 100%25 & co");
+    await click("link", "Remove the filter tenant 100%25 & co");
     await click("button", "Filter");
     await page.getByLabel("Field").selectOption("Agent");
     await fill("Value", "chat");
@@ -57,7 +57,7 @@ describe.skipIf(!hasBrowser)("the console in Chromium", () => {
     await shows(page.locator(".day-card"), "Fri, Oct 2 Spend $0.00075");
     await click("link", "Tokens");
     await shows(page.locator(".legend"), "Uncached input Cached input Output");
-    await click("button", "Oct 1 – Oct 3");
+    await click("button", /^Oct 1.* – Oct 3/);
     await fill("First day", "2024-10-01");
     await click("button", "Apply");
     await shows(page.getByRole("alert"), "must be 1 to 366 days");

@@ -64,11 +64,17 @@ export function clock(instant: string): string {
 }
 
 /** A calendar date such as `2027-01-31`, which belongs to no time zone. */
-export function day(date: string, weekday?: "short"): string {
+export function day(date: string, parts: Intl.DateTimeFormatOptions = {}): string {
   return new Date(date).toLocaleDateString(LOCALE, {
-    weekday,
+    ...parts,
     month: "short",
     day: "numeric",
     timeZone: "UTC",
   });
+}
+
+export function period(from: string, to: string): string {
+  const isThisYear = [from, to].every((date) => date.startsWith(String(new Date().getFullYear())));
+  const year = isThisYear ? undefined : "numeric";
+  return `${day(from, { year })} – ${day(to, { year })}`;
 }

@@ -30,6 +30,12 @@ export function Tokens({ value }: { value: number }) {
   );
 }
 
+/** Calls that ended before they reported any usage leave the count unknown, not zero. */
+export function TokensOf({ usage, kind }: { usage: Usage; kind: "input" | "output" | "total" }) {
+  if (usage.totalTokens === 0 && usage.incompleteRequests > 0) return <Blank meaning="Unknown" />;
+  return <Tokens value={usage[`${kind}Tokens`]} />;
+}
+
 export function Unpriced({ usage }: { usage: Usage }) {
   const { unknownCostRecords } = usage;
   if (unknownCostRecords === 0) return null;

@@ -88,7 +88,7 @@ export function CallArithmetic({ record, arithmetic }: CallArithmeticProps) {
         <Notice tone="warning">
           {cost === null ? "The cost is unknown" : "Part of the cost is unknown"}: {pricingReason}.{" "}
           {model !== null && usageStatus !== "unavailable" && (
-            <PriceLink provider={providerName} model={model} label="Edit its price" />
+            <PriceLink provider={providerName} model={model} label="Set a price" />
           )}
         </Notice>
       )}

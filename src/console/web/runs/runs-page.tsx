@@ -5,7 +5,7 @@ import { count, moment } from "../lib/format.ts";
 import { hereWith, href, Link, useUrl } from "../lib/router.tsx";
 import { PageButton } from "../parts/pager.tsx";
 import { Empty, Loaded, Page } from "../parts/states.tsx";
-import { Cost, TagList, Tokens } from "../parts/values.tsx";
+import { Cost, TagList, TokensOf } from "../parts/values.tsx";
 import { FilterChips, FilterControls } from "../usage/filter-bar.tsx";
 import { nameOf, RunTime } from "./run-facts.tsx";
 
@@ -28,7 +28,7 @@ function Row({ run }: { run: Json<RunSummary> }) {
       </td>
       <td className="number">{count(run.usage.requests)}</td>
       <td className="number wide-only">
-        <Tokens value={run.usage.totalTokens} />
+        <TokensOf usage={run.usage} kind="total" />
       </td>
       <td className="number strong">
         <Cost usage={run.usage} />

@@ -6,7 +6,7 @@ import { hereWith, Link, navigate, useUrl } from "../lib/router.tsx";
 import { Select } from "../parts/form.tsx";
 import { Pager, usePage } from "../parts/pager.tsx";
 import { Loaded } from "../parts/states.tsx";
-import { Cost, Tokens } from "../parts/values.tsx";
+import { Cost, TokensOf } from "../parts/values.tsx";
 import { DimensionOptions } from "./filter-bar.tsx";
 import { CacheRate } from "./stats.tsx";
 
@@ -41,10 +41,10 @@ function Row({ row, total, dimension }: { row: Json<ReportRow>; total: Usage; di
       </td>
       <td className="number">{count(row.requests)}</td>
       <td className="number wide-only">
-        <Tokens value={row.inputTokens} />
+        <TokensOf usage={row} kind="input" />
       </td>
       <td className="number wide-only">
-        <Tokens value={row.outputTokens} />
+        <TokensOf usage={row} kind="output" />
       </td>
       <td className="number wide-only">
         <CacheRate usage={row} />

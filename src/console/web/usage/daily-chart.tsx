@@ -37,7 +37,7 @@ const AXIS = { axisLine: false, tickLine: false, tickMargin: 6 };
 function DayCard({ date, usage }: Day) {
   return (
     <div className="day-card" role="status">
-      <strong>{day(date, "short")}</strong>
+      <strong>{day(date, { weekday: "short" })}</strong>
       {usage === null ? (
         <p className="muted">No calls</p>
       ) : (

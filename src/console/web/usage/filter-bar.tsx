@@ -2,7 +2,7 @@ import { useState } from "react";
 import type { Report } from "../../../ledger/reports.ts";
 import { useApi, useLedger } from "../lib/api.ts";
 import { dimensionOf, dimensionsOf, filteredBy, useFilter } from "../lib/filters.ts";
-import { day } from "../lib/format.ts";
+import { period } from "../lib/format.ts";
 import { Link, navigate } from "../lib/router.tsx";
 import { DialogButton } from "../parts/dialog.tsx";
 import { Field, SelectField } from "../parts/form.tsx";
@@ -64,7 +64,7 @@ export function FilterControls() {
           </Link>
         ))}
         <DialogButton
-          label={days === null ? `${day(from)} – ${day(to)}` : "Custom"}
+          label={days === null ? period(from, to) : "Custom"}
           button={{ className: "segment", "aria-current": days === null }}
           title="Choose a period"
           submit="Apply"
@@ -90,10 +90,9 @@ export function FilterChips() {
           key={field}
           className="chip"
           to={filteredBy({ [field]: undefined })}
-          aria-label={`Remove the filter ${label}: ${value || "none"}`}
+          aria-label={`Remove the filter ${label} ${value || "none"}`}
         >
-          <bdi className="muted">{label}</bdi>
-          <bdi>{value || "none"}</bdi>
+          <bdi className="muted">{label}</bdi> <bdi>{value || "none"}</bdi>
           <Icon name="close" />
         </Link>
       ))}

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import type { Usage } from "../lib/api.ts";
 import { percent } from "../lib/format.ts";
-import { Blank, Dollars, Tokens, Unpriced } from "../parts/values.tsx";
+import { Blank, Dollars, Tokens, TokensOf, Unpriced } from "../parts/values.tsx";
 
 export function Stat({ label, value, children }: { label: string; value: ReactNode; children?: ReactNode }) {
   return (
@@ -23,8 +23,8 @@ export function CostStat({ label, usage, children }: { label: string; usage: Usa
 
 export function TokenStat({ usage }: { usage: Usage }) {
   return (
-    <Stat label="Tokens" value={<Tokens value={usage.totalTokens} />}>
-      <Tokens value={usage.inputTokens} /> in · <Tokens value={usage.outputTokens} /> out
+    <Stat label="Tokens" value={<TokensOf usage={usage} kind="total" />}>
+      <TokensOf usage={usage} kind="input" /> in · <TokensOf usage={usage} kind="output" /> out
     </Stat>
   );
 }

@@ -75,7 +75,7 @@ await eachDatabase(async ({ name, create, connect }) => {
   ];
   const pages = [
     ["The console's overview of a million records", overview(month), { atMost: 0.5 }],
-    ["The same, for one team", overview(`${month}&where=team=team-7`)],
+    ["The same, for one team", overview(`${month}&where.team=team-7`)],
     ["Its breakdown by 100,000 tenants", [`report?by=tag:tenant&limit=10&${month}`]],
     ["Its list of runs", [`runs?${month}`]],
     ["Its budgets, with 100,000 tenants", ["budgets"]],

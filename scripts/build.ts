@@ -10,28 +10,36 @@ const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json
 
 rmSync("dist", { recursive: true, force: true });
 
-// Node loads a few chunks several times faster than a hundred modules. Splitting keeps one copy of each class.
-const { metafile } = await build({
-  entryPoints: {
+/** Gives the folders of the libraries that it bundled. Splitting keeps one copy of each class and cache. */
+async function bundle(entryPoints: Record<string, string>): Promise<string[]> {
+  const { metafile } = await build({
+    entryPoints,
+    outdir: "dist",
+    chunkNames: "chunks/[name]-[hash]",
+    bundle: true,
+    splitting: true,
+    metafile: true,
+    format: "esm",
+    platform: "node",
+    mainFields: ["module", "main"],
+    target: "node20.19",
+    external: Object.keys({ ...dependencies, ...peerDependencies }),
+  });
+  return Object.keys(metafile.inputs).flatMap(
+    (path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
+  );
+}
+
+// Node loads a few chunks much faster than a hundred modules. The CLI's lazy commands would split the library's.
+const bundled = new Set([
+  ...(await bundle({
     index: "src/index.ts",
     pricing: "src/pricing/index.ts",
     ledger: "src/ledger/index.ts",
     ai: "src/ai/index.ts",
-    cli: "src/cli/main.ts",
-  },
-  outdir: "dist",
-  chunkNames: "chunks/[hash]",
-  bundle: true,
-  metafile: true,
-  splitting: true,
-  format: "esm",
-  platform: "node",
-  mainFields: ["module", "main"],
-  target: "node20.19",
-  external: Object.keys({ ...dependencies, ...peerDependencies }),
-});
-
-const bundled = new Set(Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+  })),
+  ...(await bundle({ cli: "src/cli/main.ts" })),
+]);
 const notices = [...bundled].sort().map((folder) => {
   const licence = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
   return `## ${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${licence}`, "utf8")}`;

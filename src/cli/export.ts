@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type ExportFormat, exportText } from "../files/export.ts";
 import type { RecordFilter } from "../ledger/index.ts";
+import { keepHeapSmall } from "./heap.ts";
 import type { CommonOptions } from "./options.ts";
 import { withLedger } from "./sources.ts";
 
@@ -15,6 +16,7 @@ export function exportCommand({
   tagColumn = [],
   ...filter
 }: Options): Promise<void> {
+  keepHeapSmall();
   return withLedger(location, "fail", async (ledger) => {
     for await (const text of exportText(ledger.records(filter), format, tagColumn)) {
       if (!process.stdout.write(text)) await once(process.stdout, "drain");

@@ -8,6 +8,7 @@ import type { ImportCounts } from "../ledger/index.ts";
 import { invalidArgument } from "../usage/arguments.ts";
 import { Tally } from "../usage/summary.ts";
 import type { Tags } from "../usage/tags.ts";
+import { keepHeapSmall } from "./heap.ts";
 import type { CommonOptions } from "./options.ts";
 import { costText, counted, EXIT, grouped, print, printJson, tell } from "./output.ts";
 import { catalogWith, readPrices, unreadable, withLedger } from "./sources.ts";
@@ -62,7 +63,9 @@ export async function importCommand(paths: string[], options: Options): Promise<
   const hints = { provider, model, batch, at: fallbackTime(options.at) };
   const sources = await Promise.all(paths.map(sourceOf));
   const ownPrices = await readPrices(options.prices);
+  keepHeapSmall();
   const read = new Tally();
+  let unknown = 0;
   let firstReason: string | null = null;
   const counts = await withLedger(options.ledger, "create", async (ledger) =>
     importFiles(ledger, sources, {
@@ -72,7 +75,10 @@ export async function importCommand(paths: string[], options: Options): Promise<
       catalog: await catalogWith(ownPrices, ledger),
       onRecord(record) {
         read.add(record);
-        firstReason ??= record.pricingReason;
+        const reason =
+          record.usageStatus === "partial" ? "some of its counts are missing" : record.pricingReason;
+        if (reason !== null) unknown++;
+        firstReason ??= reason;
       },
       onBadLine(file, line, reason) {
         showProgress("");
@@ -85,9 +91,7 @@ export async function importCommand(paths: string[], options: Options): Promise<
   if (counts.bad > 0) process.exitCode = EXIT.failure;
   if (options.json) printJson(counts);
   else print(...summaryOf(counts, read));
-  if (read.unknownCostRecords > 0 && counts.imported > 0) {
-    tell(
-      `The full cost of ${counted(read.unknownCostRecords, "response")} is unknown. The first: ${firstReason}`,
-    );
+  if (unknown > 0 && counts.imported > 0) {
+    tell(`The full cost of ${counted(unknown, "response")} is unknown. The first: ${firstReason}`);
   }
 }

@@ -32,10 +32,16 @@ export function dollars(amount: Money | string | null): string {
   return `$${whole}.${fraction.padEnd(2, "0")}`;
 }
 
-export function costText({ cost, unknownCostRecords }: Pick<RunUsageSummary, "cost" | "unknownCostRecords">) {
-  if (unknownCostRecords === 0) return cost === null ? "-" : dollars(cost);
+export function partlyKnown(cost: Money | null): string {
   // Calls that were free say nothing of what the others cost.
   return cost === null || cost.picos === 0n ? "unknown" : `${dollars(cost)} + unknown`;
+}
+
+export function costText(
+  total: Pick<RunUsageSummary, "cost" | "unknownCostRecords" | "incompleteRequests">,
+): string {
+  if (total.unknownCostRecords + total.incompleteRequests > 0) return partlyKnown(total.cost);
+  return total.cost === null ? "-" : dollars(total.cost);
 }
 
 export function pairsText(pairs: Readonly<Record<string, string>>): string {

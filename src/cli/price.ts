@@ -9,7 +9,7 @@ import { RunmeterError } from "../usage/errors.ts";
 import type { Tags } from "../usage/tags.ts";
 import type { UsageCounts } from "../usage/usage.ts";
 import { type CommonOptions, readCount } from "./options.ts";
-import { costText, dollars, EXIT, grouped, print, printJson, tell } from "./output.ts";
+import { dollars, EXIT, grouped, partlyKnown, print, printJson, tell } from "./output.ts";
 import { catalogOf } from "./sources.ts";
 import { type Column, printTable } from "./table.ts";
 
@@ -86,7 +86,7 @@ export async function price(model: string, options: Options): Promise<void> {
   if (cost === null) return tell(`The cost is unknown: ${reason}.${nearNames(suggestions)}`);
   const from = source === "custom" ? "your own prices" : `catalog ${revision}`;
   print(`${result.provider}:${result.model}, rule ${ruleId} (${from})`, "");
-  printArithmetic(result.lines, costText({ cost, unknownCostRecords: reason === null ? 0 : 1 }));
+  printArithmetic(result.lines, reason === null ? dollars(cost) : partlyKnown(cost));
   if (reason !== null) print("", `Part of the cost is unknown: ${reason}.`);
 }
 

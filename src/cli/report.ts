@@ -32,6 +32,7 @@ function columnsFor(by: string, total: ReportRow): Column<ReportRow>[] {
     tokens("Cached", (row) => row.cacheReadTokens),
     tokens("Output", (row) => row.outputTokens),
     ...ifAny("Unpriced", (row) => row.unknownCostRecords),
+    ...ifAny("Incomplete", (row) => row.incompleteRequests),
     ["Cost", "amount", costText],
   ];
 }
@@ -43,11 +44,11 @@ export async function report({ ledger: location, json, ...query }: Options): Pro
   const totalRow = { ...total, key: "Total" };
   printTable(columnsFor(query.by, totalRow), rows, totalRow);
   if (rowCount > rows.length) print("", `The total includes ${counted(rowCount - rows.length, "more row")}.`);
+  if (total.unknownCostRecords + total.incompleteRequests > 0) print("");
   if (total.unknownCostRecords > 0) {
     print(
-      "",
-      `The cost of ${counted(total.unknownCostRecords, "call")} is unknown, in whole or in part.`,
-      "`runmeter export` gives each reason, and `runmeter reprice` tries today's prices.",
+      "Unpriced calls lack all or part of their cost: `runmeter export` says why, and `runmeter reprice` tries again.",
     );
   }
+  if (total.incompleteRequests > 0) print("Incomplete calls have not reported their final usage.");
 }

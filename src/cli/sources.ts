@@ -39,7 +39,7 @@ export async function readPrices(path: string | undefined): Promise<ModelPricing
     return checkPricingEntries(JSON.parse(textOf(bytes)), "prices");
   } catch (error) {
     const fault = error instanceof SyntaxError ? " is not valid JSON in UTF-8" : "";
-    throw new RunmeterError("invalid_argument", `${path}${fault}: ${messageOf(error)}`);
+    throw new RunmeterError("invalid_argument", `${path}${fault}: ${messageOf(error).replace(/\s+/g, " ")}`);
   }
 }
 

@@ -23,7 +23,7 @@ const FIELDS: Record<string, (parts: ReturnType<typeof partsOf>) => Cell> = {
   provider: ({ call, receipt }) => call?.providerName ?? receipt?.provider ?? null,
   model: ({ call, receipt }) => call?.modelName ?? call?.modelId ?? receipt?.product ?? null,
   cost: ({ record }) => costOf(record)?.toString() ?? null,
-  fullyPriced: ({ record }) => isFullyPriced(record),
+  costComplete: ({ record, call }) => isFullyPriced(record) && call?.usageStatus !== "partial",
   inputTokens: ({ usage }) => usage?.inputTokens ?? null,
   outputTokens: ({ usage }) => usage?.outputTokens ?? null,
   cacheReadTokens: ({ usage }) => usage?.cacheReadTokens ?? null,

@@ -33,6 +33,10 @@ function endOfObject(text: string, start: number): number {
   return UNFINISHED;
 }
 
+const CUT_OFF = "not valid JSON: the object is cut off, or its quotes or brackets do not match";
+const MALFORMED =
+  "not valid JSON: look in the object for a stray or missing comma, a comment, NaN or Infinity";
+
 const LINE_END = /(?=\n)/g;
 const ELEMENT_END = /(?=[,\n])/g;
 const OPENS_ALONE = /\{[ \t\r]*\n/y;
@@ -130,7 +134,7 @@ class Splitter {
       this.#awaitedLength = Math.min(2 * (text.length - start), MAX_VALUE_LENGTH);
       return null;
     }
-    const fault = this.#fault(isTooLong ? "a value of more than 256 MB" : "not valid JSON");
+    const fault = this.#fault(isTooLong ? "a value of more than 256 MB" : end < 0 ? CUT_OFF : MALFORMED);
     if (isPretty) {
       const indent = Math.min(start - this.#lineStart, MAX_INDENT);
       this.#resumeAt = new RegExp(`\\n[ \\t]{0,${indent}}(?:\\}, ?)?(?=\\{)`, "g");

@@ -11,7 +11,7 @@ import type { Stored } from "./envelopes.ts";
 /** What the user says of the responses in some files. */
 export interface Hints {
   readonly provider?: string;
-  /** For the responses that name none. */
+  /** For the responses that name none, and for Bedrock's. */
   readonly model?: string;
   /** For the responses that have no time, in epoch milliseconds. */
   readonly at?: number;
@@ -24,10 +24,13 @@ export interface Sighting extends Server {
   readonly observation: Observation;
 }
 
+const ID_PREFIXES = Object.entries({ "gen-": "openrouter", msg_bdrk_: "aws", msg_vrtx_: "google" });
+
 /** Some hosts leave their mark on a response in another's format. */
 function signerOf(body: Json): string | null {
   if (body.x_groq) return "groq";
-  return labelOf(body.id)?.startsWith("gen-") ? "openrouter" : null;
+  const id = labelOf(body.id) ?? "";
+  return ID_PREFIXES.find(([prefix]) => id.startsWith(prefix))?.[1] ?? null;
 }
 
 /** Null for a body that is no response of an API that we read. */
@@ -35,7 +38,9 @@ export function sight(stored: Stored, hints: Hints, catalog: PricingCatalog): Si
   const named = hints.provider ?? stored.provider ?? signerOf(objectOf(stored.body));
   let seen = observeBody(stored.body, named);
   if (seen === null) return null;
-  const model = seen.observation.model ?? stored.model ?? hints.model ?? null;
+  // Bedrock's prices depend on its own id for a model, which no body shows.
+  const bedrockId = seen.provider === "aws" ? hints.model : undefined;
+  const model = bedrockId ?? seen.observation.model ?? stored.model ?? hints.model ?? null;
   if (named === null && model !== null && !catalog.find(model, seen.provider)) {
     const maker = catalog.find(model)?.provider;
     if (maker !== undefined) seen = observeBody(stored.body, maker)!;

@@ -31,7 +31,7 @@ async function setUp(reply, handler) {
     url,
     exec: (flags, command, options) => cli.run(args(flags, command), options),
     /** Keeps a run open, so that the test itself can be the program. */
-    async open(flags = "") {
+    open: async (flags = "") => {
       const child = cli.start(
         args(flags, script("console.log(process.env.OPENAI_BASE_URL); process.stdin.resume()")),
       );
@@ -282,7 +282,7 @@ test("a signal reaches the program once, whether it was sent to runmeter or to t
   const child = cli.start(["exec", ...script(program)], { detached: true });
   onTestFinished(() => void child.stdin.end());
   await child.printed("ready");
-  process.kill(-child.pid, "SIGINT");
+  process.kill(-Number(child.pid), "SIGINT");
   await child.printed("SIGINT");
   child.kill("SIGHUP");
   await child.printed("SIGHUP");

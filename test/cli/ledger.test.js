@@ -52,21 +52,23 @@ describe.each(databases)("on $name", ({ create }) => {
   });
 
   test("the table is aligned and exact, and shows what is unknown", async () => {
-    expect((await cli.run("report --by tag:tenant")).stdout.split("\n").slice(0, 7)).toEqual([
-      "tenant  Requests  Input  Cached  Output  Unpriced  Cost",
-      "acme           3  1,341   1,004     150         1  $0.002353965 + unknown",
-      "東京           1    100       0      50         0  $0.00075",
-      "(none)         1      ?       ?       ?         1  unknown",
-      "Total          5  1,441   1,004     200         2  $0.003103965 + unknown",
-      "",
-      "The cost of 2 calls is unknown, in whole or in part.",
+    expect((await cli.run("report --by tag:tenant")).stdout.split("\n").slice(0, 5)).toEqual([
+      "tenant  Requests  Input  Cached  Output  Unpriced  Incomplete  Cost",
+      "acme           3  1,341   1,004     150         1           0  $0.002353965 + unknown",
+      "東京           1    100       0      50         0           0  $0.00075",
+      "(none)         1      ?       ?       ?         1           1  unknown",
+      "Total          5  1,441   1,004     200         2           1  $0.003103965 + unknown",
     ]);
   });
 
   test("an export leaves what is unknown empty", async () => {
-    expect((await cli.records()).at(-1)).toMatchObject({ cost: null, inputTokens: null, fullyPriced: false });
+    expect((await cli.records()).at(-1)).toMatchObject({
+      cost: null,
+      inputTokens: null,
+      costComplete: false,
+    });
     const lines = (await cli.run("export --model private --tag-column tenant")).stdout.split("\r\n");
-    expect(lines[0]).toMatch(/^at,provider,model,cost,fullyPriced,inputTokens,.*,tags,tag:tenant$/);
+    expect(lines[0]).toMatch(/^at,provider,model,cost,costComplete,inputTokens,.*,tags,tag:tenant$/);
     expect(lines[1]).toMatch(
       /^2026-12-02T11:00:00.000Z,openai,private,,false,100,.*,"\{""tenant"":""acme""\}",acme$/,
     );

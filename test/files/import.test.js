@@ -52,8 +52,8 @@ test.each([
   ],
   [
     "Mistral",
-    [{ custom_id: "a", response: { status_code: 200, body: openai({ model: "mistral-large-latest" }) } }],
-    { provider: "mistral", fullyPriced: true },
+    [{ custom_id: "a", response: { status_code: 200, body: openai({ model: "mistral-large-2512" }) } }],
+    { provider: "mistral", costComplete: true },
   ],
   [
     "Anthropic",
@@ -72,6 +72,19 @@ test.each([
     ],
     { provider: "google", cost: "0.14" },
   ],
+  [
+    "Bedrock",
+    [
+      { recordId: "a", modelInput: {}, modelOutput: claude(SOME) },
+      { recordId: "b", modelInput: {}, error: { errorCode: 400 } },
+    ],
+    { provider: "aws", outputTokens: 100_000 },
+  ],
+  [
+    "xAI",
+    [{ results: [{ batch_result: { response: { chat_get_completion: openai({ model: "grok-4" }) } } }] }],
+    { provider: "x-ai", outputTokens: 50 },
+  ],
   ["Gemini inline", inline(), { provider: "google", cost: "0.14" }],
   [
     "Vertex",
@@ -82,7 +95,7 @@ test.each([
     { provider: "google", cost: "0.14", at: "2026-11-05T10:00:00.500Z" },
   ],
 ])(
-  "%s batch results are priced at batch rates, and failed entries cost nothing",
+  "%s batch results are booked at the batch tier, and failed entries cost nothing",
   async (_, lines, record) => {
     const { counts, records } = await imported(lines);
     expect(counts).toEqual({ imported: 1, skipped: 0, failed: lines.length - 1, pending: 0, bad: 0 });
@@ -102,6 +115,17 @@ test("--batch, --provider and --model say what a file does not", async () => {
     "--batch --provider vertex --model gemini-2.5-flash",
   );
   expect(records).toMatchObject([{ provider: "google", model: "gemini-2.5-flash", cost: "0.14" }]);
+});
+
+test("a page of stored completions is read, and a host is known by its mark on a body", async () => {
+  const model = "global.anthropic.claude-haiku-4-5-20251001-v1:0";
+  const page = { object: "list", data: [openai({ id: "gen-1" }), { ...openai(), x_groq: {} }] };
+  const { records } = await imported([page, claude({ ...SOME, id: "msg_bdrk_1" })], `--model ${model}`);
+  expect(records).toMatchObject([
+    { provider: "openrouter" },
+    { provider: "groq" },
+    { provider: "aws", model, cost: "0.6" },
+  ]);
 });
 
 test("a response saved by Google's Python SDK is read", async () => {
@@ -129,6 +153,16 @@ test("a pending response waits for a later import, and one without usage is unkn
   expect(first.records).toMatchObject([{ cost: null, inputTokens: null }]);
   const second = await imported([response({ id: "resp_1" })], "", cli);
   expect(second.records[1]).toMatchObject({ cost: "0.00075" });
+});
+
+test("a response that lacks one of its counts never passes for fully costed", async () => {
+  const cli = workspace();
+  const input = JSON.stringify({ ...openai(), usage: { prompt_tokens: null, completion_tokens: 50 } });
+  const { stdout, stderr } = await cli.run("import -", { input });
+  expect(stderr).toContain("some of its counts are missing");
+  for (const shown of [stdout, (await cli.run("report")).stdout])
+    expect(shown).toContain("$0.0005 + unknown");
+  expect(await cli.records()).toMatchObject([{ cost: "0.0005", costComplete: false }]);
 });
 
 test("without an id, a response is known by its file's content, however that was saved", async () => {

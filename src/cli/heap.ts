@@ -1,0 +1,6 @@
+import { setFlagsFromString } from "node:v8";
+
+/** For a command that streams. V8 would answer its short-lived objects with 50 to 150 MB of room for more. */
+export function keepHeapSmall(): void {
+  setFlagsFromString("--semi-space-growth-factor=1");
+}

@@ -12,9 +12,19 @@ export interface MeterMiddlewareOptions {
   readonly source?: string;
 }
 
-/** `streamText` makes a throw into a part that `text` and `textStream` pass over, but fails with a failed stream. */
+/** `onError` and the UI hear only of an error part, while `text` and `textStream` fail only with the stream. */
 function failedStream(error: Error): ReadableStream<ModelPart> {
-  return new ReadableStream({ pull: (controller) => controller.error(error) }, { highWaterMark: 0 });
+  return new ReadableStream(
+    {
+      start: (controller) => controller.enqueue({ type: "error", error }),
+      async pull(controller) {
+        // A failure discards whatever is still on its way through the SDK's streams.
+        await new Promise((resolve) => setImmediate(resolve));
+        controller.error(error);
+      },
+    },
+    { highWaterMark: 0 },
+  );
 }
 
 /** Gives a language model the meter's limits, budgets and records. A call is the current run's. */

@@ -15,7 +15,7 @@ export type PendingToolCall<Tools extends ToolSet = ToolSet> = TypedToolCall<Too
 };
 
 /** How an agent's loop ended. */
-export interface Conclusion<Tools extends ToolSet = ToolSet> {
+interface Conclusion<Tools extends ToolSet = ToolSet> {
   readonly status: "completed" | "paused";
   /** The text of the last step. */
   readonly text: string;

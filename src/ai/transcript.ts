@@ -7,7 +7,7 @@ const AGENT_STATE_KEY = "runmeter.agent";
 const AGENT_STATE_VERSION = 1;
 
 /** An agent's part of a run's state. */
-export interface Transcript {
+interface Transcript {
   readonly messages: readonly ModelMessage[];
   /** The ids of tool calls that a limit kept from running. */
   readonly deferredToolCalls: readonly string[];

@@ -112,7 +112,7 @@ describe.each(Object.keys(modes))("%s", (mode) => {
   test("a child's limits and budget are the stricter of its own and the delegation's", async () => {
     let seen;
     const work = spyTool(
-      () => void (seen = { ...currentRun().usageLimits, budget: currentRun().remaining.budget }),
+      () => void (seen = { limits: currentRun().usageLimits, budget: currentRun().remaining.budget }),
     );
     const { agent } = await family({
       childScript: (body) => (body.messages.length === 2 ? calls("work") : {}),
@@ -124,7 +124,7 @@ describe.each(Object.keys(modes))("%s", (mode) => {
       delegation: { budget: "2", usageLimits: { requestLimit: 8, toolCallsLimit: 2, inputTokensLimit: 700 } },
     });
     await run(agent, "Go");
-    expect(seen).toMatchObject({
+    expect(seen.limits).toMatchObject({
       requestLimit: 5,
       toolCallsLimit: 2,
       outputTokensLimit: 800,

@@ -336,6 +336,33 @@ test("a stream ends with the error as soon as its usage crosses a token limit", 
   await vi.waitFor(() => expect(provider.closedStreams).toBe(1));
 });
 
+test("outside any run, a shared budget's refusal reaches onError and the reader of the text", async () => {
+  const ledger = await openLedger(await sqlite.create());
+  onTestFinished(() => ledger.close());
+  await ledger.setBudget({ name: "all", limit: "0", window: "total" });
+  const { model } = await wrapped({}, { ledger });
+  const onError = vi.fn();
+  const error = await rejectionOf(collect(streamText({ model, prompt: "Hello", onError }).textStream));
+  expect(error).toBeInstanceOf(BudgetExceeded);
+  expect(onError.mock.calls).toEqual([[{ error }]]);
+});
+
+test("an answer that the SDK cannot read is booked with the usage that it shows", async () => {
+  const usage = { prompt_tokens: 100, completion_tokens: 50 };
+  const { meter, model } = await wrapped(() => Response.json({ model: "gpt-4o", choices: "none", usage }));
+  const result = await meter.run(() => rejectionOf(ask.generateText({ model })));
+  expect(String(result.usage.cost)).toBe("0.00075");
+});
+
+test("a guessed output cap that the provider rejects is tried again, lower", async () => {
+  const tooLarge = () => Response.json({ error: { message: "max_tokens is too large" } }, { status: 400 });
+  const pricing = catalogPricing({ pricingUpdates: { "openai:own-model": { input: "1", output: "1" } } });
+  const script = (body) => (outputCapOf(body) > 10_000 ? tooLarge() : {});
+  const { meter, model, provider } = await wrapped(script, { id: "own-model", pricing });
+  await meter.run({ budget: "0.5" }, () => ask.generateText({ model }));
+  expect(provider.requests.map(({ body }) => outputCapOf(body))).toEqual([16_384, 8192]);
+});
+
 test("raw parts reach a caller who asks for them", async () => {
   const { model } = await wrapped({});
   const parts = await collect(streamText({ ...base, model, include: { rawChunks: true } }).stream);

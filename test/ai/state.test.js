@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { experimental_createSteering, tool } from "ai";
-import { UsageSnapshot } from "runmeter";
+import { createMeter, UsageSnapshot } from "runmeter";
 import { createAgent } from "runmeter/ai";
 import { openLedger } from "runmeter/ledger";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -254,4 +254,30 @@ test("another process answers an approval from the state's JSON", async () => {
     usage: { requests: 2, cost: "0.0015" },
   });
   expect(provider.requests[1].text).toContain("Paid elsewhere");
+});
+
+test("a worker that resumes from the first checkpoint assumes the call that was open, and stops the other", async () => {
+  const location = await sqlite.create();
+  const ledgers = [await openLedger(location), await openLedger(location)];
+  onTestFinished(() => Promise.all(ledgers.map((ledger) => ledger.close())));
+  let answerFirst;
+  const first = new Promise((resolve) => (answerFirst = resolve));
+  const { model, provider } = await connect((_, { index }) => (index === 0 ? first : {}));
+  const [stalled, fresh] = ledgers.map((ledger) =>
+    createAgent({ model, meter: createMeter({ ledger }), tools: { work: spyTool() }, budget: "1" }),
+  );
+  let checkpoint;
+  const stalledRun = rejectionOf(stalled.run("Go", { onCheckpoint: (state) => (checkpoint ??= state) }));
+  await vi.waitFor(() => expect(provider.requests).toHaveLength(1));
+
+  const latest = await ledgers[1].snapshot(UsageSnapshot.fromState(checkpoint).usageId);
+  const { usage, usageRecords } = await fresh.run(null, {
+    previousState: latest.restore(checkpoint),
+    resumeUsage: true,
+  });
+  expect(usage).toMatchObject({ requests: 2, incompleteRequests: 1 });
+  expect(usageRecords[0].assumedCost).not.toBeNull();
+  answerFirst(calls("work"));
+  expect((await stalledRun).code).toBe("usage_state_conflict");
+  expect(provider.requests).toHaveLength(2);
 });

@@ -96,6 +96,12 @@ describe.each(Object.keys(modes))("%s", (mode) => {
     expect(JSON.stringify(result.state)).not.toContain("The rest was cut");
   });
 
+  test("the last call has room for a thinking budget", async () => {
+    const providerOptions = { anthropic: { thinking: { type: "enabled", budgetTokens: 8000 } } };
+    const { agent } = await reader({ name: "Anthropic" }, undefined, { providerOptions });
+    expect(await run(agent, "Go", { budget: "0.2" })).toMatchObject({ output: FINAL, woundDown: true });
+  });
+
   test("a batch that is over the tool limit runs no tool, and an answer follows", async () => {
     const { model } = await connect(tireless(calls("read", "read")));
     const read = spyTool();

@@ -15,7 +15,7 @@ import {
   scopeCondition,
 } from "./filter.ts";
 import { NOTES, RECORDS, ROLLUPS, SCOPES } from "./schema.ts";
-import { type Sums } from "./sums.ts";
+import type { Sums } from "./sums.ts";
 import { regroup, sumOf, Totals } from "./totals.ts";
 
 const GROUPINGS = ["model", "provider", "day", "run", "agent"] as const;
@@ -43,6 +43,8 @@ export interface Report {
 }
 
 export interface UnpricedModel {
+  /** `provider` where it is a receipt's product, which no price can help. */
+  readonly kind: "model" | "provider";
   readonly provider: string | null;
   readonly model: string | null;
   /** Its records whose cost is unknown, in whole or in part. */
@@ -182,7 +184,8 @@ export async function overview(session: Session, dialect: Dialect, filter: Recor
     unpricedModels: models
       .filter(([, sums]) => sums.unknownCostRecords > 0)
       .sort((a, b) => b[1].unknownCostRecords - a[1].unknownCostRecords || byKey(a, b))
-      .map(([key, { unknownCostRecords, incompleteRequests }]) => ({
+      .map(([key, { requests, unknownCostRecords, incompleteRequests }]) => ({
+        kind: requests > 0 ? "model" : "provider",
         ...modelIn(key),
         unknownCostRecords,
         incompleteRequests,

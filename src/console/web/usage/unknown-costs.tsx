@@ -7,17 +7,24 @@ import { PriceLink } from "../prices/price-link.tsx";
 
 const FIRST_SHOWN = 3;
 
-function Cause({ provider, model, unknownCostRecords, incompleteRequests, hasPrice }: UnknownCostCause) {
+function Cause({
+  kind,
+  provider,
+  model,
+  unknownCostRecords,
+  incompleteRequests,
+  hasPrice,
+}: UnknownCostCause) {
   const unfinished = Math.min(incompleteRequests, unknownCostRecords);
   return (
     <li>
       <bdi className="name">{[provider, model].filter(Boolean).join(":") || "No model"}</bdi>
       <span className="muted">
-        {plural(unknownCostRecords, "call")}
+        {plural(unknownCostRecords, kind === "model" ? "call" : "receipt")}
         {unfinished > 0 &&
           `, ${unfinished < unknownCostRecords ? `${count(unfinished)} ` : ""}without final usage`}
       </span>
-      {model !== null && (
+      {kind === "model" && model !== null && (
         <PriceLink provider={provider} model={model} label={hasPrice ? "See its price" : "Set a price"} />
       )}
     </li>

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { BoundedMap } from "../usage/bounded-map.ts";
+import { sha256 } from "../usage/sha256.ts";
 import { objectOf } from "../wire/json.ts";
 import type { PromptMessage } from "./sdk.ts";
 
@@ -41,7 +41,7 @@ export function noteReasoning(metadata: object | undefined, tokens: number): voi
 function digestOf(file: object): string {
   const { data } = objectOf(file);
   const content = data instanceof Uint8Array || typeof data === "string" ? data : JSON.stringify(file);
-  return createHash("sha256").update(content).digest("base64");
+  return sha256().update(content).digest("base64");
 }
 
 function isPlainPart({ type, output }: Part): boolean {

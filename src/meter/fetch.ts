@@ -47,9 +47,10 @@ export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
 
     const run = context?.run ?? bound ?? new RunNode(engine, {}, { lifetime: "single", parent: null });
     const attempt = new HttpCall(run, outgoing, exchange);
-    return exchange.polls === null
-      ? attempt.generate(context?.attribution ?? AGENT_WORK, invocation)
-      : attempt.poll(exchange.polls);
+    if (exchange.polls !== null) return attempt.poll(exchange.polls);
+    // An embedding that a middleware makes on the way is not the model call that the adapter above wraps.
+    const isWrapped = invocation && exchange.bound()?.outputCap !== 0;
+    return attempt.generate(context?.attribution ?? AGENT_WORK, isWrapped ? invocation : null);
   };
   engines.set(fetch, engine);
   return fetch;

@@ -1,5 +1,7 @@
 import { RunmeterError } from "../usage/errors.ts";
+import type { UsageRecord } from "../usage/records.ts";
 import type { RunState } from "../usage/snapshot.ts";
+import type { RunUsageSummary } from "../usage/summary.ts";
 import { AGENT_WORK, currentContext, runInContext } from "./context.ts";
 import type { Engine } from "./engine.ts";
 import { withinGrace } from "./open-work.ts";
@@ -29,20 +31,36 @@ export function startRun(engine: Engine, options: RunOptions, setup: Omit<RunSet
   return run;
 }
 
-/** What the run has used, detached from whatever it does next. */
-export function accountingOf<Output>(run: RunNode, output: Output): RunResult<Output> {
-  const usageRecords = run.books.records();
-  const accounting = run.books.capture(usageRecords);
-  const { baseState } = run;
-  let state: RunState | undefined;
-  return {
-    output,
-    usage: run.books.summary(),
-    usageRecords,
-    get state() {
-      return (state ??= exportState(baseState(), accounting()));
+/** Its state is built on first use, since most callers never read it. */
+class Result<Output> implements RunResult<Output> {
+  // One accessor for all results: a closure of each one's own would make every result a slow dictionary.
+  static readonly #STATE = {
+    enumerable: true,
+    get(this: Result<unknown>): RunState {
+      if (typeof this.#state === "function") this.#state = this.#state();
+      return this.#state;
     },
   };
+
+  readonly output: Output;
+  readonly usage: RunUsageSummary;
+  readonly usageRecords: readonly UsageRecord[];
+  declare readonly state: RunState;
+  #state: RunState | (() => RunState);
+
+  constructor({ books, baseState }: RunNode, output: Output) {
+    this.output = output;
+    this.usage = books.summary();
+    this.usageRecords = books.records();
+    const accounting = books.capture(this.usageRecords);
+    this.#state = () => exportState(baseState(), accounting());
+    Object.defineProperty(this, "state", Result.#STATE);
+  }
+}
+
+/** What the run has used, detached from whatever it does next. */
+export function accountingOf<Output>(run: RunNode, output: Output): RunResult<Output> {
+  return new Result(run, output);
 }
 
 /** Puts the run's accounting on an error of ours. It is not enumerable, so that logging the error leaves it out. */

@@ -8,7 +8,7 @@ import { catalogPricing } from "runmeter/pricing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { answerTo } from "../support/answers.js";
 import { sqlite } from "../support/databases.js";
-import { listen, rejectionOf } from "../support/provider.js";
+import { listen, post, rejectionOf } from "../support/provider.js";
 import {
   calls,
   collect,
@@ -435,4 +435,21 @@ test("reasoning that the provider stores counts toward the next request's bound"
 test("a misspelt option or a missing meter is refused at once", () => {
   expect(() => meterMiddleware()).toThrow("meter must be the result of createMeter");
   expect(() => meterMiddleware(createMeter(), { sorce: "x" })).toThrow('no field "sorce"');
+});
+
+test("an embedding that an inner middleware makes does not stand in for the model's own call", async () => {
+  const meter = createMeter({ fetch: async () => Response.json({ data: [], usage: { prompt_tokens: 7 } }) });
+  async function transformParams({ params }) {
+    await post(meter.fetch, "https://api.openai.com/v1/embeddings", {
+      model: "text-embedding-3-small",
+      input: "Hi",
+    });
+    return params;
+  }
+  const model = wrapLanguageModel({
+    model: mockModel({ provider: "openai", modelId: "gpt-4o" }),
+    middleware: [meterMiddleware(meter), { specificationVersion: "v4", transformParams }],
+  });
+  const { usageRecords } = await meter.run(() => generateText({ ...base, model }));
+  expect(usageRecords.map(({ modelId }) => modelId)).toEqual(["text-embedding-3-small", "gpt-4o"]);
 });

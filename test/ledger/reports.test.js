@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { Money, summarizeUsage } from "runmeter";
 import { describe, expect, it } from "vitest";
 import { databases } from "../support/databases.js";
-import { MESSAGES, post, receipt } from "../support/provider.js";
+import { MESSAGES, post } from "../support/provider.js";
 import { metered, plain, recordsOf } from "./fixtures.js";
 
 const START = Date.parse("2026-03-06T00:00:00Z");
@@ -219,7 +219,7 @@ describe.each(databases)("reports on $name", (database) => {
       unpricedModels: [{ provider: "openai", model: "house-model", unknownCostRecords: 1 }],
     });
     expect(await ledger.overview({ agent: "slow" })).toMatchObject({ runs: 1, averageRunMs: 3000 });
-    await meter.run((run) => run.recordProviderUsage(receipt({ currency: "EUR" })));
+    await meter.run((run) => run.recordProviderUsage({ ...receipt("euros", "1"), currency: "EUR" }));
     expect((await ledger.overview()).unpricedModels.map(({ kind }) => kind)).toEqual(["provider", "model"]);
   });
 

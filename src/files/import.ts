@@ -48,20 +48,24 @@ async function* recordsIn(
     return priced;
   }
 
+  function leaveOut(kind: keyof Unbooked): void {
+    unbooked[kind]++;
+  }
+
   function reject(line: number, reason: string): void {
-    unbooked.bad++;
+    leaveOut("bad");
     onBadLine(source.name, line, reason);
   }
 
   function* read(entry: unknown, line: number): Generator<ImportedRecord> {
     const stored = unwrap(objectOf(entry));
-    if (stored === FAILED) return void unbooked.failed++;
+    if (stored === FAILED) return leaveOut("failed");
     const sighting = sight(stored, hints, catalog);
     if (sighting === null)
       return reject(line, "not a model's response or a batch result that runmeter reads");
     const { suspended, failed, usage, responseId } = sighting.observation;
-    if (suspended) return void unbooked.pending++;
-    if (failed && usage === null) return void unbooked.failed++;
+    if (suspended) return leaveOut("pending");
+    if (failed && usage === null) return leaveOut("failed");
     if (responseId === null) return unnamed.keep(entry, sighting);
     unnamed.pass(responseId);
     if (piece !== null && piece.observation.responseId !== responseId) yield record(piece);

@@ -94,7 +94,7 @@ export class Bill {
     else this.#add(steps, tariff);
   }
 
-  #chargeLines({ key }: Schedule, tariff: Tariff, usage: UsageCounts, scope: Scope): void {
+  #chargeLines({ key, billsAudioApart }: Schedule, tariff: Tariff, usage: UsageCounts, scope: Scope): void {
     const quantities = tariff.quantities(usage, scope);
     if (typeof quantities === "string") return this.#fail(quantities);
     const { lines, minimums } = tariff;
@@ -110,6 +110,10 @@ export class Bill {
       } else {
         this.omit(`${key} has no price for ${lines[line]!.count}`);
       }
+    }
+    const audio = billsAudioApart && scope !== "fees" && (usage.inputAudioTokens || usage.outputAudioTokens);
+    if (audio && !lines.some((line) => line.key.endsWith("_audio_mtok"))) {
+      this.omit(`${key} has no price for audio tokens, which are counted at the lower rate of text`);
     }
     this.#lines?.push(...linesOf(tariff, quantities, band));
     if (steps !== null) this.#add(steps, tariff);

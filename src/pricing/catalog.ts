@@ -116,6 +116,10 @@ export class Catalog implements PricingCatalog {
     const served = model === null ? null : this.scheduleFor(provider, model);
     if (selected === null || selected === model) return served;
     if (model === null) return this.scheduleFor(provider, selected);
+    // Bedrock bills by the id that was invoked, and a model leaves the region out of its own name.
+    if (provider === "aws" && served?.source !== "custom" && selected.includes(undatedName(model))) {
+      return this.scheduleFor(provider, selected) ?? served;
+    }
     const asked = this.#custom.size > 0 ? this.scheduleFor(provider, selected) : null;
     if (asked?.source !== "custom" || asked === served) return served;
     const [askedListing, servedListing] = [selected, model].map((name) =>
@@ -174,7 +178,8 @@ export class Catalog implements PricingCatalog {
   }
 
   #published(provider: string | null, name: string): ModelPricingEntry | undefined {
-    const bare = bareName(name);
+    // Vertex's OpenAI-compatible endpoint puts the publisher first.
+    const bare = bareName(provider === "google" ? name.replace(/^google\//, "") : name);
     const tables = provider === null ? this.#makersOf(bare) : this.#sellersAt(provider);
     for (const spelling of dateSpellings(bare)) {
       for (const table of tables) {

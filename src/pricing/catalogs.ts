@@ -2,8 +2,9 @@ import { BUNDLED_PROVIDERS, BUNDLED_REVISION } from "./catalog.generated.ts";
 import { Catalog, type PricingCatalog } from "./catalog.ts";
 import type { ModelPricingEntry } from "./entry.ts";
 import { checkPricingEntries } from "./entry-check.ts";
+import { alternativesOf, type MatchRule } from "./match.ts";
 import { type Listing, type ProviderRules, ProviderTable } from "./provider-table.ts";
-import { revisionOf } from "./revision.ts";
+import { digest, revisionOf } from "./revision.ts";
 
 let bundled: Catalog | undefined;
 let downloaded: Catalog | undefined;
@@ -34,9 +35,27 @@ export const getDefaultPricingCatalog: () => PricingCatalog = bundledCatalog;
 /** The bundled prices under the last valid download. */
 export const getCurrentPricingCatalog: () => PricingCatalog = currentCatalog;
 
+/** A table's rules for names, one by one. That a model answers to its own name goes without saying. */
+function namingRulesOf({ rules, layers }: ProviderTable): string[] {
+  const each = (owner: unknown, match: MatchRule | null) =>
+    (match ? alternativesOf(match) : [])
+      .filter((rule) => !("equals" in rule && rule.equals === owner))
+      .map((rule) => JSON.stringify([rules.id, owner, rule]));
+  return [
+    ...layers.flat().flatMap(({ model, match }) => each(model, match)),
+    ...each(["provider"], rules.providerMatch),
+    ...each(["models"], rules.modelMatch),
+    ...rules.fallbacks.map((fallback) => JSON.stringify([rules.id, fallback])),
+  ];
+}
+
+/** A new alias can change what a name costs, so rules beyond the bundled ones are part of the revision. */
 export function catalogOf(tables: Iterable<ProviderTable>): Catalog {
   const byId = new Map(Array.from(tables, (table) => [table.rules.id, table]));
-  return new Catalog(revisionOf([...byId.values()].flatMap((table) => table.all())), byId);
+  const prices = revisionOf([...byId.values()].flatMap((table) => table.all()));
+  const known = new Set([...bundledCatalog().tables.values()].flatMap(namingRulesOf));
+  const added = new Set([...byId.values()].flatMap(namingRulesOf).filter((rule) => !known.has(rule)));
+  return new Catalog(added.size === 0 ? prices : digest([prices, [...added].sort()]), byId);
 }
 
 /** An export holds prices only, so aliases and dated names reach them by the bundled rules. */

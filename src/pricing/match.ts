@@ -14,16 +14,19 @@ export type Matcher = (name: string) => boolean;
 const ENDS_IN_VERSION = /(?<!\d)[1-9]\d?$/;
 const LATER_VERSION = /^(?:\d|[.-]\d\d?(?![\da-z]))/;
 const SIBLING = /^-(?:lite|mini|nano|pro|max|ultra|image|tts|live)(?![a-z])/;
+const FINE_TUNE = /(?:^|[.:])ft[:-]|:custom-model\//;
 
 /**
  * An open-ended rule is meant for a model's snapshots. It must not hand that model's price to a later
- * version (`-4-1` to `-4-10`) or to a sibling (`-flash` to `-flash-lite`) that the data does not know yet.
+ * version (`-4-1` to `-4-10`) or to a sibling (`-flash` to `-flash-lite`) that the data does not know yet,
+ * nor to a fine-tune of it.
  */
 function sameModel(stem: string, anywhere: boolean): Matcher {
   const versioned = ENDS_IN_VERSION.test(stem);
+  const isForFineTunes = FINE_TUNE.test(stem);
   return (name) => {
     const index = anywhere ? name.indexOf(stem) : name.startsWith(stem) ? 0 : -1;
-    if (index < 0) return false;
+    if (index < 0 || (!isForFineTunes && FINE_TUNE.test(name))) return false;
     const rest = name.slice(index + stem.length);
     return !SIBLING.test(rest) && !(versioned && LATER_VERSION.test(rest));
   };

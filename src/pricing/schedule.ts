@@ -88,6 +88,8 @@ export class Schedule {
   readonly key: string;
   readonly source: "custom" | "catalog";
   readonly premiums: ReadonlyMap<string, string>;
+  /** Audio costs more than text here, whether or not the catalog has its rate. */
+  readonly billsAudioApart: boolean;
   /** Each list has the last rule first. */
   readonly #standard: ScheduledRule[] = [];
   readonly #tiered = new Map<string, ScheduledRule[]>();
@@ -97,6 +99,7 @@ export class Schedule {
     this.entry = entry;
     this.key = keyOf(entry);
     this.source = source;
+    this.billsAudioApart = source === "catalog" && /gpt-.*(?:audio|realtime)/.test(entry.model);
     this.premiums = new Map(Object.entries(entry.regionPremiums ?? {}));
     for (const rule of entry.rules) {
       if (rule.serviceTier === undefined) {

@@ -1,3 +1,5 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import type { TLSSocket } from "node:tls";
 import { checkOptionNames, invalidArgument } from "../usage/arguments.ts";
 import { messageOf, RunmeterError } from "../usage/errors.ts";
 import { adoptCatalog, currentCatalog } from "./catalogs.ts";
@@ -33,8 +35,25 @@ function warn(error: RunmeterError): void {
   process.emitWarning(error.message, { type: "PriceUpdateWarning", code: error.code });
 }
 
+const REQUEST_SENT = "undici:client:sendHeaders";
+
+/** `fetch`, on a socket that does not keep the process alive. Node shows the socket only on this channel. */
+async function fetchInBackground(url: string, signal: AbortSignal): Promise<Response> {
+  const release = (message: unknown) => {
+    const { request, socket } = message as { request: { origin: string; path: string }; socket: TLSSocket };
+    // An HTTP/2 socket may carry the host's own requests too.
+    if (request.origin + request.path === url && socket.alpnProtocol !== "h2") socket.unref();
+  };
+  subscribe(REQUEST_SENT, release);
+  try {
+    return await fetch(url, { signal });
+  } finally {
+    unsubscribe(REQUEST_SENT, release);
+  }
+}
+
 async function fetchText(url: string, signal: AbortSignal): Promise<string> {
-  const response = await fetch(url, { signal });
+  const response = await fetchInBackground(url, signal);
   if (!response.ok) throw new Error(`the server answered ${response.status}`);
   const chunks: Uint8Array[] = [];
   let size = 0;
@@ -49,7 +68,7 @@ async function fetchText(url: string, signal: AbortSignal): Promise<string> {
 /** The one series of downloads that all starts share. */
 class Feed {
   readonly url: string;
-  readonly first: Promise<boolean>;
+  readonly #first: Promise<boolean>;
   readonly #subscribers = new Set<Subscriber>();
   #download: AbortController | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -58,11 +77,17 @@ class Feed {
   constructor(url: string, subscriber: Subscriber) {
     this.url = url;
     this.#subscribers.add(subscriber);
-    this.first = this.#update();
+    this.#first = this.#update();
   }
 
   get isRunning(): boolean {
     return this.#subscribers.size > 0;
+  }
+
+  /** The download does not keep the process alive, but waiting for it must. */
+  wait(): Promise<boolean> {
+    const alive = setInterval(() => {}, MAX_TIMER_MS);
+    return this.#first.finally(() => clearInterval(alive));
   }
 
   join(subscriber: Subscriber): void {
@@ -170,5 +195,5 @@ export function updateInBackground(options: UpdateOptions = {}): PriceUpdater {
     );
   const joined = feed;
   const stop = () => joined.leave(subscriber);
-  return { wait: () => joined.first, stop, [Symbol.dispose]: stop };
+  return { wait: () => joined.wait(), stop, [Symbol.dispose]: stop };
 }

@@ -51,6 +51,8 @@ export interface Api {
   stream?(seen: Observation, source: Source, hidesUsage: boolean): StreamRules;
   /** Whether a successful answer is media, with nothing to read in it. */
   readonly answersWithMedia?: boolean;
+  /** Whether a successful answer is mostly one large array, with nothing to read in it. */
+  readonly answersWithVectors?: boolean;
   readonly dialogue?: Dialogue;
   /** The field that names the response which a request continues. */
   readonly continues?: string;

@@ -3,7 +3,7 @@ import { addDetails, type DetailName, type TOKEN_DETAILS, type UsageDetails } fr
 import { TOKEN_COUNTERS, type TokenCounts, type UsageCounts } from "../usage/usage.ts";
 import type { Observation } from "./contract.ts";
 
-export type Details = Partial<Record<DetailName, number>>;
+export type Details = Partial<Record<DetailName | "input_annotated_document_pages", number>>;
 
 /** Inclusive counts as a provider gave them, which may contradict each other. */
 export interface Reported extends Partial<TokenCounts> {
@@ -28,11 +28,11 @@ export class CountReader {
     return this.optional(typeof seconds === "number" ? Math.round(seconds * 1000) : seconds);
   }
 
-  /** A damaged report is never the final word, and one with no tokens left in it is no report. */
+  /** A damaged report is never the final word. Zeros that are not the final word are no report. */
   report(seen: Observation, reported: Reported, final: boolean): void {
     const usage = nested(reported);
     const total = usage.inputTokens + usage.outputTokens;
-    if (!isCount(total) || (total === 0 && !this.sound)) {
+    if (!isCount(total) || (total === 0 && !(final && this.sound))) {
       seen.final = false;
       return;
     }

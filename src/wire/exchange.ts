@@ -123,7 +123,8 @@ export class HttpExchange implements Exchange, Call {
 
   read(body: Uint8Array | null, headers: Headers): Observation {
     const seen = this.#observe(headers);
-    this.#api?.read(body === null ? NOTHING : objectOf(parseJson(textOf(body))), seen, this);
+    const outline = body !== null && this.#api?.answersWithVectors ? outlineOf(body) : null;
+    this.#api?.read(outline ?? (body === null ? NOTHING : objectOf(parseJson(textOf(body)))), seen, this);
     return seen;
   }
 
@@ -159,6 +160,17 @@ export class HttpExchange implements Exchange, Call {
   #asksForUsage(): boolean {
     return this.#dialect?.asksForUsage?.(this) === true && this.#isEditable();
   }
+}
+
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+
+/** A body without what lies between its outermost brackets, or null if that loses its model or usage. */
+function outlineOf(body: Uint8Array): Json | null {
+  const head = body.subarray(0, body.indexOf(OPEN_BRACKET) + 1);
+  const tail = body.subarray(body.lastIndexOf(CLOSE_BRACKET));
+  const outline = objectOf(parseJson(textOf(head) + textOf(tail)));
+  return outline.model && outline.usage ? outline : null;
 }
 
 /** JSON can be nested more deeply than it can be serialised again. */

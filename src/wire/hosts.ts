@@ -2,7 +2,7 @@ import { providerOfUrl } from "../pricing/providers.ts";
 
 /** How a host departs from the API that it serves. */
 interface Habits {
-  /** Whether a Chat stream may be sent `stream_options`. Some reject it, and some report usage unasked. */
+  /** Whether a Chat stream may be sent `stream_options`. Some reject it, some need no asking, and some do not say. */
   readonly acceptsStreamOptions?: boolean;
   /** The Chat cap to add to a request that has none. Absent, it follows from the model's name. */
   readonly capField?: "max_tokens" | "max_completion_tokens";
@@ -14,6 +14,8 @@ interface Habits {
   readonly stopsOnDisconnect?: boolean;
   /** Paths that are free here, though other hosts bill for them. */
   readonly freePaths?: RegExp;
+  /** Its own names for the paths of common APIs. */
+  readonly pathAliases?: Readonly<Record<string, string>>;
   billsError?(status: number, body: string): boolean;
 }
 
@@ -31,6 +33,8 @@ const OPENAI_FREE_PATHS = /\/(?:moderations|conversations(?:\/[^/]+(?:\/items)?)
 
 const HABITS: Readonly<Record<string, Habits>> = {
   anthropic: COMPATIBLE,
+  arcee: {},
+  avian: {},
   aws: { acceptsStreamOptions: true, capField: "max_completion_tokens" },
   azure: {
     ...COMPATIBLE,
@@ -41,17 +45,24 @@ const HABITS: Readonly<Record<string, Habits>> = {
   cerebras: { stopsOnDisconnect: true, capField: "max_completion_tokens" },
   cloudflare: {},
   cohere: { stopsOnDisconnect: true },
+  cursor: {},
   databricks: { capField: "max_tokens" },
   deepseek: { ...COMPATIBLE, ...MAX_TOKENS_ONLY },
+  doubleword: {},
   fireworks: COMPATIBLE,
   "github-copilot": {},
   groq: { capField: "max_completion_tokens" },
+  meta: {},
   mistral: { capField: "max_tokens" },
   novita: COMPATIBLE,
   ollama: { ...COMPATIBLE, ...MAX_TOKENS_ONLY },
   openai: { ...COMPATIBLE, capField: "max_completion_tokens", freePaths: OPENAI_FREE_PATHS },
   openrouter: { capField: "max_tokens" },
-  perplexity: { alwaysSearches: true },
+  perplexity: {
+    alwaysSearches: true,
+    pathAliases: { "/v1/sonar": "/chat/completions", "/v1/agent": "/responses" },
+  },
+  quicksilverpro: {},
   together: COMPATIBLE,
   "x-ai": {
     ...COMPATIBLE,

@@ -2,10 +2,13 @@ import type { Api } from "./api.ts";
 import { anthropicMessages } from "./apis/anthropic.ts";
 import { bedrockConverse } from "./apis/bedrock-converse.ts";
 import { bedrockInvoke } from "./apis/bedrock-invoke.ts";
+import { cloudflareRun } from "./apis/cloudflare.ts";
 import { cohereChat, cohereEmbed, cohereRerank } from "./apis/cohere.ts";
+import { openaiDecisions, typesafeDecisions } from "./apis/decisions.ts";
 import { geminiGenerate } from "./apis/gemini.ts";
 import { geminiEmbeddings } from "./apis/gemini-embeddings.ts";
 import { geminiInteractions } from "./apis/gemini-interactions.ts";
+import { mistralOcr } from "./apis/mistral-ocr.ts";
 import { ollamaEmbed, ollamaGenerate } from "./apis/ollama.ts";
 import { openaiSpeech, openaiTranscription } from "./apis/openai-audio.ts";
 import { openaiChat, openaiCompletions } from "./apis/openai-chat.ts";
@@ -45,6 +48,10 @@ const CALLS: readonly (readonly [RegExp, Api])[] = [
   [/\/v[12]\/chat$/, cohereChat],
   [/\/v[12]\/embed$/, cohereEmbed],
   [/\/v[12]\/rerank$/, cohereRerank],
+  [/\/decisions$/, openaiDecisions],
+  [/\/v1\/systemone$/, typesafeDecisions],
+  [/\/v1\/ocr$/, mistralOcr],
+  [/\/ai\/run\/((?:@|%40).+)$/, cloudflareRun],
 ];
 
 function decoded(segment: string | undefined): string | null {

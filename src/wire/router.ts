@@ -58,7 +58,13 @@ function targetOf(method: "POST" | "GET", url: URL, bases: Bases): Target | null
   const host = provider === null ? null : knownHost(provider, url);
   const path = url.pathname.replace(/\/$/, "");
   if (method === "POST" && (isFree(path) || host?.freePaths?.test(path))) return null;
-  const match = pollAt(method, path, host !== null) ?? (method === "POST" ? callAt(path) : null);
+  const match =
+    pollAt(method, path, host !== null) ??
+    (method === "POST" ? callAt(host?.pathAliases?.[path] ?? path) : null);
+  // The price data lists OpenAI's decisions as a provider of their own.
+  if (provider === "openai" && match?.api.owner === "openai-decisions") {
+    return { ...match, url, host: knownHost(match.api.owner) };
+  }
   if (match !== null) return { ...match, url, host: host ?? assumedHost(match.api.owner) };
   return host !== null && method === "POST" ? { api: null, url, host, model: null, polls: null } : null;
 }

@@ -89,6 +89,13 @@ describe("a good file", () => {
     expect((await download((response) => response.end(resaved))).revision).toBe(revision);
   });
 
+  test("has a new revision when only a match rule changes", async () => {
+    const revisionWith = async (match) => (await download(json(openai(model("a", 1, { match }))))).revision;
+    const first = await revisionWith({ starts_with: "a-" });
+    expect(await revisionWith({ starts_with: "b-" })).not.toBe(first);
+    expect(await revisionWith({ starts_with: "a-" })).toBe(first);
+  });
+
   test("that repeats the bundled data is read whole, and has the bundled revision", async () => {
     const { revision } = getDefaultPricingCatalog();
     expect(await download(json(await waitForUpdate()))).toEqual({ adopted: true, errors: [], revision });
@@ -192,15 +199,28 @@ test("stopping abandons a download in silence", async () => {
   expect(onError).not.toHaveBeenCalled();
 });
 
-test("a process exits although its updater was never stopped", async () => {
-  answer = json(openai(model("gpt-4o", 8)));
-  const program = `
-    import { priceUsage, updateInBackground } from "./src/pricing/index.ts";
-    await updateInBackground({ url: "${url}" }).wait();
-    console.log(String(priceUsage({ inputTokens: 1e6 }, { model: "gpt-4o" }).cost));`;
+async function outputOf(code) {
+  const program = `import { priceUsage, updateInBackground } from "./src/pricing/index.ts"; ${code}`;
   const args = ["--import", "tsx", "--input-type=module", "--eval", program];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: 25_000 });
+  return (await promisify(execFile)(process.execPath, args, { timeout: 25_000 })).stdout;
+}
+
+test("a process waits for a download if it asks to, and exits although its updater was never stopped", async () => {
+  answer = (response) => setTimeout(json(openai(model("gpt-4o", 8))), 200, response);
+  const stdout = await outputOf(`
+    await updateInBackground({ url: "${url}" }).wait();
+    console.log(String(priceUsage({ inputTokens: 1e6 }, { model: "gpt-4o" }).cost));`);
   expect(stdout).toBe("8\n");
+});
+
+test.each([
+  ["before its headers", () => {}],
+  ["within its body", (response) => response.write("[")],
+])("a process exits while a download hangs %s", async (_, respond) => {
+  answer = respond;
+  const before = requests;
+  await outputOf(`updateInBackground({ url: "${url}", timeoutMs: 60_000 }); setTimeout(() => {}, 300);`);
+  await vi.waitFor(() => expect(requests).toBe(before + 1));
 });
 
 test("bad options are refused by name", () => {

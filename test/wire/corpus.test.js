@@ -9,6 +9,7 @@ const lines = folder ? readLines(join(folder, "exchanges.jsonl")) : [];
 const COUNTS = ["inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"];
 const SEARCHES_AND_TOOLS =
   /^(web|storage)_searches|^code_executions|^image_generations|^guardrail|^hosted_tool/;
+const WITHOUT_RATE = ["code_executions", "image_generations", "guardrail_checks", "hosted_tool_calls"];
 
 function chunkSizes(line) {
   const seed = Number.parseInt(line.id.slice(0, 7), 16);
@@ -54,24 +55,27 @@ function expectUsage(facts, { expected, corrected, disputed = "" }) {
     expectCost(facts.cost, right.providerCost);
   } else if (doubts(/web-search|hosted-tool/)) {
     expect(Object.keys(facts.details)).toContainEqual(expect.stringMatching(SEARCHES_AND_TOOLS));
+    expect(Number(facts.cost)).toBeGreaterThanOrEqual(Number(right.cost));
+    if (WITHOUT_RATE.some((name) => facts.details[name])) expect(facts.fullyPriced).toBe(false);
     if (facts.fullyPriced) expect(Number(facts.cost)).toBeGreaterThan(Number(right.cost));
   } else if (doubts(/tier/)) {
-    expect(facts.cost).not.toBe(right.cost);
+    expect(facts.cost).toBeNull();
   } else {
     expectCost(facts.cost, right.model.endsWith(":free") ? "0" : right.cost);
-    if (right.cost !== null && disputed === "") expect(facts.pricingReason).toBeNull();
+    if (right.cost !== null) expect(facts.fullyPriced).toBe(!doubts(/no input_audio rate/));
   }
 }
 
 describe.skipIf(!folder)("recorded exchanges (skipped unless RUNMETER_CORPUS names their folder)", () => {
   test.each(lines)("$id: $kind from $api", async (line) => {
     for (const sizes of [undefined, chunkSizes(line)]) {
-      const { usageRecords, received } = await replayAll(exchangesOf(line), { sizes });
+      const { usage, usageRecords, received } = await replayAll(exchangesOf(line), { sizes });
       expect(received.at(-1).status).toBe(line.status);
       expect(received.at(-1).bytes.equals(bytesOf(line))).toBe(true);
       expect(usageRecords).toHaveLength(/count[_-]?tokens|input_tokens/i.test(line.url) ? 0 : 1);
       if (usageRecords.length === 0) continue;
       const facts = factsOf(usageRecords[0]);
+      expect(usage.unknownCostRecords).toBe(facts.fullyPriced ? 0 : 1);
       if (line.kind === "usage") expectUsage(facts, line);
       else
         expect(facts).toMatchObject({

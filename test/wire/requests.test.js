@@ -81,6 +81,7 @@ describe("a Chat stream", () => {
   test.each(
     [
       [MISTRAL],
+      ["https://api.arcee.ai/api/v1/chat/completions"],
       ["https://api.groq.com/openai/v1/chat/completions"],
       ["https://a.cloud.databricks.com/serving-endpoints/chat/completions"],
       [`${AZURE}/bot/chat/completions?api-version=2024-02-01`],

@@ -1,7 +1,7 @@
 import { isObject } from "../../usage/arguments.ts";
 import { Money } from "../../usage/money.ts";
 import type { ModelPass } from "../../usage/records.ts";
-import type { Api } from "../api.ts";
+import type { Api, Source } from "../api.ts";
 import { inspectBlocks } from "../content.ts";
 import type { Observation } from "../contract.ts";
 import { CountReader, nested, sumOf } from "../counts.ts";
@@ -9,6 +9,7 @@ import { type Json, labelOf, objectOf, objectsOf } from "../json.ts";
 import { identify, noteTier, variantOf } from "../observation.ts";
 import type { StreamRules } from "../stream/tap.ts";
 import { messagesBound, messagesCount } from "./anthropic-request.ts";
+import { reportedCost } from "./openai-usage.ts";
 
 /** Anthropic's `input_tokens` leaves out both cache counts. */
 function passOf(usage: Json, ownModel: unknown, read: CountReader): ModelPass {
@@ -80,7 +81,7 @@ const USAGE_FIELDS = [
   "inference_geo",
 ];
 
-function stream(seen: Observation): StreamRules {
+function stream(seen: Observation, { host }: Source): StreamRules {
   const usage: Record<string, unknown> = {};
   let model: unknown;
   let hasOutputTotal = false;
@@ -106,6 +107,7 @@ function stream(seen: Observation): StreamRules {
         const delta = objectOf(event.delta);
         hasOutputTotal ||= objectOf(event.usage).output_tokens != null;
         update(event.usage, delta.stop_reason != null);
+        seen.providerCost = reportedCost(objectOf(event.usage), host) ?? seen.providerCost;
         readStop(delta, seen);
       } else if (type === "message_stop" && !seen.final) {
         update(null, true);
@@ -120,11 +122,12 @@ export const anthropicMessages: Api = {
   owner: "anthropic",
   accepts: ({ model, anthropic_version, max_tokens, messages }) =>
     typeof (model ?? anthropic_version) === "string" && (max_tokens !== undefined || Array.isArray(messages)),
-  read(body, seen) {
+  read(body, seen, { host }) {
     identify(seen, body.model, body.id);
     seen.toolCalls = clientCalls(body.content);
     seen.failed = body.type === "error";
     if (isObject(body.usage)) readUsage(body.usage, body.model, seen, true);
+    seen.providerCost = reportedCost(objectOf(body.usage), host);
     readStop(body, seen);
   },
   stream,

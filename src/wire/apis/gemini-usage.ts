@@ -8,6 +8,7 @@ interface GoogleUsage {
   readonly toolPrompt?: unknown;
   readonly answer?: unknown;
   readonly thoughts?: unknown;
+  readonly total?: unknown;
   readonly promptModalities: unknown;
   readonly cachedModalities?: unknown;
   readonly toolModalities?: unknown;
@@ -28,9 +29,13 @@ export function googleCounts(usage: GoogleUsage, read: CountReader, hosted: Deta
   const input = (name: string) => tokens(usage.promptModalities, name) + tokens(usage.toolModalities, name);
   const cached = (name: string) => tokens(usage.cachedModalities, name);
   const thoughts = read.optional(usage.thoughts);
+  const inputTokens = read.required(usage.prompt) + read.optional(usage.toolPrompt);
+  const answer = read.optional(usage.answer);
+  // The stated total shows where thoughts were counted within the answer after all.
+  const thoughtsAreWithin = thoughts <= answer && usage.total === inputTokens + answer;
   return {
-    inputTokens: read.required(usage.prompt) + read.optional(usage.toolPrompt),
-    outputTokens: read.optional(usage.answer) + thoughts,
+    inputTokens,
+    outputTokens: thoughtsAreWithin ? answer : answer + thoughts,
     cacheReadTokens: read.optional(usage.cached),
     inputAudioTokens: input("AUDIO"),
     cacheAudioReadTokens: cached("AUDIO"),

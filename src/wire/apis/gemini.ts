@@ -59,6 +59,7 @@ class GenerateReader implements StreamRules {
       toolPrompt: usage.toolUsePromptTokenCount,
       answer: usage.candidatesTokenCount,
       thoughts: usage.thoughtsTokenCount,
+      total: usage.totalTokenCount,
       promptModalities: usage.promptTokensDetails,
       cachedModalities: usage.cacheTokensDetails,
       toolModalities: usage.toolUsePromptTokensDetails,

@@ -5,6 +5,7 @@ import { CountReader } from "../counts.ts";
 import { countOf, type Json, objectOf } from "../json.ts";
 import { identify } from "../observation.ts";
 import type { StreamRules } from "../stream/tap.ts";
+import { reportedCost } from "./openai-usage.ts";
 
 const MARKERS = [/\.done"|"error"/g];
 
@@ -26,10 +27,11 @@ function billsTokens({ modelId }: Source): boolean {
   return /gpt-4o|gemini/.test(modelId ?? "");
 }
 
-function readTranscript(body: Json, seen: Observation): void {
+function readTranscript(body: Json, seen: Observation, { host }: Source): void {
   identify(seen, body.model, null);
   const usage = objectOf(body.usage);
   const read = new CountReader();
+  seen.providerCost = reportedCost(usage, host);
   const seconds = usage.seconds ?? usage.prompt_audio_seconds ?? body.duration;
   if (usage.input_tokens !== undefined) {
     const inputTokens = read.required(usage.input_tokens);
@@ -54,7 +56,7 @@ const FEWEST_SECONDS = 10;
 export const openaiTranscription: Api = {
   owner: "openai",
   read: readTranscript,
-  stream: (seen) => closedBy(seen, (event) => readTranscript(event, seen)),
+  stream: (seen, source) => closedBy(seen, (event) => readTranscript(event, seen, source)),
   bound(call) {
     const size = countOf(objectOf(call.request.file).size);
     if (size === null) return null;

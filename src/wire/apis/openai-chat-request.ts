@@ -1,4 +1,4 @@
-import type { Call, FieldPath, Findings } from "../api.ts";
+import type { Call, FieldPath, Findings, Source } from "../api.ts";
 import { capAbove, choicesOf, modelsOf } from "../bounds.ts";
 import { noteCacheMarker } from "../content.ts";
 import type { RequestBound } from "../contract.ts";
@@ -12,6 +12,14 @@ const FIRST_AZURE_VERSION_WITH_NEW_FIELDS = "2024-09";
 /** OpenAI's search models bill one search for each call, and do not report it. */
 export function searchesUnasked(model: string | null): boolean {
   return model !== null && /^gpt-.*-search-(?:preview|api)/.test(model);
+}
+
+/** OpenRouter bills a search for each call that turns its web plugin on. */
+export function usesWebPlugin({ request, modelId }: Source): boolean {
+  return (
+    modelId?.endsWith(":online") === true ||
+    objectsOf(request.plugins).some(({ id, enabled }) => id === "web" && enabled !== false)
+  );
 }
 
 /** Azure rejects the newer fields on older API versions, with its own data sources and for others' models. */

@@ -3,7 +3,7 @@ import type { Api, Source } from "../api.ts";
 import { inspectBlocks } from "../content.ts";
 import type { Observation } from "../contract.ts";
 import { CountReader, type Details, increment, nested } from "../counts.ts";
-import { type Json, labelOf, listOf, objectOf, objectsOf } from "../json.ts";
+import { type Json, labelOf, listOf, objectOf, objectsOf, valueAt } from "../json.ts";
 import { identify, noteTier } from "../observation.ts";
 import type { StreamRules, Verdict } from "../stream/tap.ts";
 import {
@@ -12,12 +12,14 @@ import {
   chatCapFields,
   completionsBound,
   searchesUnasked,
+  usesWebPlugin,
 } from "./openai-chat-request.ts";
 import { openaiCounts, reportedCost } from "./openai-usage.ts";
 
 // A usage, a finish_reason, a tool call's name (only in its first chunk), an error, executed_tools and [DONE].
 const MARKERS = [/"usage"(?!: ?null)|reason"(?!: ?(?:null|""))/g, /name"|rror"|ools"|DONE\]/g];
 const MAX_TRACKED_CALLS = 4096;
+const VERTEX_TIER = ["extra_properties", "google", "traffic_type"];
 
 /** Reads a whole completion, or the chunks of one. */
 class ChatReader implements StreamRules {
@@ -43,12 +45,15 @@ class ChatReader implements StreamRules {
     const choices = objectsOf(chunk.choices);
     for (const choice of choices) this.#readChoice(choice);
     const groq = objectOf(chunk.x_groq);
-    const usage = chunk.usage ?? groq.usage;
-    noteTier(seen, chunk.service_tier ?? objectOf(usage).service_tier);
+    // Moonshot puts a stream's usage in its choice.
+    const usage = chunk.usage ?? groq.usage ?? choices[0]?.usage;
+    noteTier(seen, chunk.service_tier);
+    // Z.ai lists what its search found.
+    if (listOf(chunk.web_search).length > 0) this.#hostedTools.web_searches = 1;
     if (isObject(usage)) {
-      this.#readUsage(usage, objectOf(chunk.usage_breakdown ?? groq.usage_breakdown));
       // Some hosts send a running total with every chunk.
-      seen.final &&= this.#stopped || choices.length === 0;
+      const final = this.#stopped || choices.length === 0;
+      this.#readUsage(usage, objectOf(chunk.usage_breakdown ?? groq.usage_breakdown), final);
     }
     if (chunk.error || groq.error) {
       seen.failed = true;
@@ -97,20 +102,23 @@ class ChatReader implements StreamRules {
     return true;
   }
 
-  #readUsage(usage: Json, breakdown: Json): void {
+  #readUsage(usage: Json, breakdown: Json, final: boolean): void {
     const seen = this.#seen;
     const { host, modelId } = this.#source;
+    noteTier(seen, usage.service_tier ?? valueAt(usage, VERTEX_TIER));
     const read = new CountReader();
     const counts = openaiCounts(usage, host, read);
     Object.assign(counts.details, this.#hostedTools);
-    if (searchesUnasked(seen.model ?? modelId)) counts.details.web_searches ||= 1;
+    if (searchesUnasked(seen.model ?? modelId) || usesWebPlugin(this.#source))
+      counts.details.web_searches ||= 1;
     const passes = objectsOf(breakdown.models).map((pass) => ({
       model: labelOf(pass.model),
       usage: nested(openaiCounts(objectOf(pass.usage), host, read)),
     }));
-    read.report(seen, counts, true);
-    this.#usageIsSound = seen.final;
-    if (passes.length > 0 && seen.final) seen.passes = passes;
+    const before = seen.usage;
+    read.report(seen, counts, final);
+    this.#usageIsSound = read.sound && seen.usage !== before;
+    if (passes.length > 0 && this.#usageIsSound) seen.passes = passes;
     seen.providerCost = reportedCost(usage, host) ?? seen.providerCost;
   }
 }

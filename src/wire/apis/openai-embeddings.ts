@@ -8,6 +8,7 @@ import { reportedCost } from "./openai-usage.ts";
 
 export const openaiEmbeddings: Api = {
   owner: "openai",
+  answersWithVectors: true,
   read({ model, id, usage }, seen, { host }) {
     identify(seen, model, id);
     if (!isObject(usage)) return;

@@ -8,7 +8,7 @@ import { CountReader, type Details, increment } from "../counts.ts";
 import { type Json, listOf, objectOf, objectsOf, pick } from "../json.ts";
 import { identify, noteTier } from "../observation.ts";
 import type { StreamRules } from "../stream/tap.ts";
-import { routedBound } from "./openai-chat-request.ts";
+import { routedBound, usesWebPlugin } from "./openai-chat-request.ts";
 import { openaiCacheWrite, openaiCounts, reportedCost } from "./openai-usage.ts";
 
 /** What the items of a response asked of the caller, and what the provider ran itself. */
@@ -52,10 +52,13 @@ function workOf(items: unknown): Work {
   return work;
 }
 
-function readResponse(response: Json, seen: Observation, { host }: Source, work: Work): void {
+function readResponse(response: Json, seen: Observation, source: Source, work: Work): void {
+  const { host, modelId } = source;
+  // Azure's body only repeats the deployment, and must not displace the model that its header names.
+  const isServedNamed = seen.model !== null && (modelId === null || response.model === modelId);
   const { status, usage } = response;
   const running = status === "queued" || status === "in_progress";
-  identify(seen, response.model, response.id, response.created_at);
+  identify(seen, isServedNamed ? null : response.model, response.id, response.created_at);
   // Until its end, a response may only echo the tier that was asked for.
   if (!running) noteTier(seen, response.service_tier);
   seen.suspended = running;
@@ -69,6 +72,7 @@ function readResponse(response: Json, seen: Observation, { host }: Source, work:
   if (usage.server_side_tool_usage_details == null) Object.assign(details, work.hosted);
   const searches = objectOf(objectOf(response.tool_usage).web_search).num_requests;
   if (searches != null) details.web_searches = read.required(searches);
+  if (usesWebPlugin(source)) details.web_searches ||= 1;
   read.report(seen, counts, !running);
   seen.providerCost = reportedCost(usage, host);
 }
@@ -118,6 +122,7 @@ function bound(call: Call, found: Findings): Partial<RequestBound> {
   const tools = objectsOf(request.tools);
   const takesPasses =
     searches ||
+    host.alwaysSearches === true ||
     tools.some(runsOnServer) ||
     objectOf(request.reasoning).mode === "pro" ||
     listOf(request.context_management).length > 0 ||
@@ -151,6 +156,7 @@ const COUNTED_FIELDS = [
 export const openaiResponses: Api = {
   owner: "openai",
   accepts: ({ model, prompt }) => typeof model === "string" || typeof objectOf(prompt).id === "string",
+  readHeaders: (headers, seen) => identify(seen, headers.get("x-ms-served-model"), null),
   read: (body, seen, source) => readResponse(body, seen, source, workOf(body.output)),
   stream,
   dialogue: {

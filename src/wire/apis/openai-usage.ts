@@ -9,19 +9,25 @@ import { countOf, type Json, objectOf } from "../json.ts";
 
 /** The counts of Chat and of Responses, in every spelling that compatible hosts give them. */
 export function openaiCounts(usage: Json, host: Host, read: CountReader): Reported & { details: Details } {
-  const input = objectOf(usage.prompt_tokens_details ?? usage.input_tokens_details);
+  const input = objectOf(
+    usage.prompt_tokens_details ?? usage.input_tokens_details ?? usage.prompt_token_details,
+  );
   const output = objectOf(usage.completion_tokens_details ?? usage.output_tokens_details);
   const cached = objectOf(input.cached_tokens_details);
   const writes = objectOf(input.cache_write_tokens_details ?? usage.cache_write_tokens_details);
+  const claudeWrites = objectOf(input.cache_creation_token_details ?? usage.cache_creation);
   const cacheReadTokens =
     read.optional(input.cached_tokens) ||
     read.optional(
       usage.prompt_cache_hit_tokens ??
         usage.num_cached_tokens ??
         usage.cached_tokens ??
-        usage.cache_read_input_tokens,
+        usage.cache_read_input_tokens ??
+        input.cache_read_input_tokens,
     );
-  const cacheWriteTokens = read.optional(input.cache_write_tokens ?? usage.cache_creation_input_tokens);
+  const cacheWriteTokens =
+    read.optional(input.cache_write_tokens) ||
+    read.optional(usage.cache_creation_input_tokens ?? input.cache_creation_input_tokens);
   const citations = read.optional(usage.citation_tokens);
   let reasoning = read.optional(output.reasoning_tokens ?? usage.reasoning_tokens);
   let inputTokens = read.required(usage.prompt_tokens ?? usage.input_tokens);
@@ -29,7 +35,8 @@ export function openaiCounts(usage: Json, host: Host, read: CountReader): Report
 
   // The stated total shows what a host leaves out of its two counts: xAI and Gemini omit reasoning.
   const total = countOf(usage.total_tokens);
-  const apart = host.reasonsApart && usage.completion_tokens !== undefined ? reasoning : 0;
+  const isChat = usage.completion_tokens !== undefined;
+  const apart = host.reasonsApart && isChat ? reasoning : 0;
   const omitted = total === null ? apart : total - inputTokens - outputTokens;
   if (omitted > 0 && read.sound) {
     if (omitted !== reasoning && omitted === cacheReadTokens + cacheWriteTokens) {
@@ -38,7 +45,7 @@ export function openaiCounts(usage: Json, host: Host, read: CountReader): Report
       outputTokens += omitted;
       reasoning ||= omitted;
     }
-  } else if (host.alwaysSearches) {
+  } else if (host.alwaysSearches && isChat) {
     outputTokens += reasoning + citations;
   }
 
@@ -51,6 +58,7 @@ export function openaiCounts(usage: Json, host: Host, read: CountReader): Report
     cacheAudioReadTokens: read.optional(cached.audio_tokens),
     outputAudioTokens: read.optional(output.audio_tokens),
     details: {
+      cache_write_1h_tokens: read.optional(claudeWrites.ephemeral_1h_input_tokens),
       cache_write_12h_tokens: read.optional(writes.ttl_12h_tokens),
       input_image_tokens: read.optional(input.image_tokens),
       input_video_tokens: read.optional(input.video_tokens),
@@ -86,10 +94,11 @@ function dollars(value: unknown): Money | null {
   return (parseDecimal(value)?.digits ?? -1n) < 0n ? null : Money.from(value);
 }
 
-/** What xAI or OpenRouter says that it charged. Another host's `cost` could be in any unit. */
+/** What xAI, Perplexity or OpenRouter says that it charged. Another host's `cost` could be in any unit. */
 export function reportedCost(usage: Json, host: Host): Money | null {
   const ticks = countOf(usage.cost_in_usd_ticks);
   if (ticks !== null) return Money.fromPicos(BigInt(ticks) * PICOS_PER_TICK);
+  if (host.provider === "perplexity") return dollars(objectOf(usage.cost).total_cost);
   if (host.provider !== "openrouter" && typeof usage.is_byok !== "boolean") return null;
   const cost = dollars(usage.cost);
   const ownKey = usage.is_byok ?? cost?.picos === 0n;

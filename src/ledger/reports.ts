@@ -61,7 +61,7 @@ export interface Overview {
   readonly averageRunMs: number | null;
   /** What cache reads saved, less the premium of cache writes. An estimate from the catalog's rates. */
   readonly cacheSavings: Money;
-  /** Most records first. */
+  /** Those with unknown costs or incomplete requests, most records first. */
   readonly unpricedModels: readonly UnpricedModel[];
   /** In the whole ledger, whatever the filter. */
   readonly tagNames: readonly string[];
@@ -175,15 +175,16 @@ export async function overview(session: Session, dialect: Dialect, filter: Recor
   const total = await totals.of(selection);
   const { runs, endedRuns, runMilliseconds } =
     narrowings(selection) === 0 ? total : await countRuns(session, dialect, selection);
-  const models = total.unknownCostRecords === 0 ? [] : [...(await totals.by("model", selection))];
+  const gaps = (sums: Sums) => Math.max(sums.unknownCostRecords, sums.incompleteRequests);
+  const models = gaps(total) === 0 ? [] : [...(await totals.by("model", selection))];
   return {
     total: total.summary(),
     runs,
     averageRunMs: endedRuns === 0 ? null : runMilliseconds / endedRuns,
     cacheSavings: Money.fromPicos(total.savedPicos),
     unpricedModels: models
-      .filter(([, sums]) => sums.unknownCostRecords > 0)
-      .sort((a, b) => b[1].unknownCostRecords - a[1].unknownCostRecords || byKey(a, b))
+      .filter(([, sums]) => gaps(sums) > 0)
+      .sort((a, b) => gaps(b[1]) - gaps(a[1]) || byKey(a, b))
       .map(([key, { requests, unknownCostRecords, incompleteRequests }]) => ({
         kind: requests > 0 ? "model" : "provider",
         ...modelIn(key),

@@ -84,6 +84,16 @@ describe.skipIf(!hasBrowser)("the console in Chromium", () => {
     await shows(page.locator(".stats"), "Spend $0.0004 2 requests Runs");
   });
 
+  test("the cost of a call whose usage was only partly seen is flagged", async () => {
+    const { page, costOf, open } = await start();
+    await costOf({
+      body: { model: "gpt-4o", choices: [], usage: { prompt_tokens: null, completion_tokens: 50 } },
+    });
+    await open();
+    await shows(page.locator(".stats"), "Spend $0.0005 1 request 1 incomplete");
+    await shows(page.locator(".causes"), "what was seen of 1 call. openai:gpt-4o 1 without final usage");
+  });
+
   test("a price edit keeps the tier rules and changes the next run's cost, until it is cleared", async () => {
     const { page, costOf, open, click, fill } = await start();
     const model = "gpt-5";

@@ -36,15 +36,21 @@ export function TokensOf({ usage, kind }: { usage: Usage; kind: "input" | "outpu
   return <Tokens value={usage[`${kind}Tokens`]} />;
 }
 
+export function isLowerBound({ unknownCostRecords, incompleteRequests }: Usage): boolean {
+  return unknownCostRecords + incompleteRequests > 0;
+}
+
 export function Unpriced({ usage }: { usage: Usage }) {
-  const { unknownCostRecords } = usage;
-  if (unknownCostRecords === 0) return null;
+  const { unknownCostRecords, incompleteRequests } = usage;
+  if (!isLowerBound(usage)) return null;
+  // A call can be both, so the larger count stands for them all.
+  const [calls, word, meaning] =
+    unknownCostRecords >= incompleteRequests
+      ? [unknownCostRecords, "unpriced", "is unknown, in whole or in part"]
+      : [incompleteRequests, "incomplete", "covers only the usage that was seen"];
   return (
-    <span
-      className="badge warning"
-      title={`The cost of ${plural(unknownCostRecords, "call")} is unknown, in whole or in part`}
-    >
-      {count(unknownCostRecords)} unpriced
+    <span className="badge warning" title={`The cost of ${plural(calls, "call")} ${meaning}`}>
+      {count(calls)} {word}
     </span>
   );
 }

@@ -2,7 +2,7 @@ import { Bar, CartesianGrid, ComposedChart, Line, Tooltip, XAxis, YAxis } from "
 import type { DailyOverview } from "../../overview.ts";
 import type { Json, Usage } from "../lib/api.ts";
 import { compact, count, day } from "../lib/format.ts";
-import { Cost, Fact, Tokens } from "../parts/values.tsx";
+import { Cost, Fact, isLowerBound, Tokens } from "../parts/values.tsx";
 
 type Day = Json<DailyOverview>["days"][number];
 
@@ -65,7 +65,7 @@ export default function DailyChart({
   measure: keyof typeof SERIES;
 }) {
   const series = SERIES[measure];
-  const partialSpend = ({ usage }: Day) => (usage?.unknownCostRecords ? Number(usage.cost) : null);
+  const partialSpend = ({ usage }: Day) => (usage && isLowerBound(usage) ? Number(usage.cost) : null);
   const marksPartial = measure === "spend" && days.some((each) => partialSpend(each) !== null);
   return (
     <>
@@ -124,7 +124,7 @@ export default function DailyChart({
         ))}
         {marksPartial && (
           <li>
-            <i className="swatch partial" /> Has unpriced calls
+            <i className="swatch partial" /> Partly unknown
           </li>
         )}
       </ul>

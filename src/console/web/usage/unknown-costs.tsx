@@ -3,6 +3,7 @@ import type { DailyOverview, UnknownCostCause } from "../../overview.ts";
 import type { Json } from "../lib/api.ts";
 import { count, plural } from "../lib/format.ts";
 import { Notice } from "../parts/states.tsx";
+import { isLowerBound } from "../parts/values.tsx";
 import { PriceLink } from "../prices/price-link.tsx";
 
 const FIRST_SHOWN = 3;
@@ -15,16 +16,15 @@ function Cause({
   incompleteRequests,
   hasPrice,
 }: UnknownCostCause) {
-  const unfinished = Math.min(incompleteRequests, unknownCostRecords);
+  const counts = [
+    unknownCostRecords > 0 && plural(unknownCostRecords, kind === "model" ? "call" : "receipt"),
+    incompleteRequests > 0 && `${count(incompleteRequests)} without final usage`,
+  ];
   return (
     <li>
       <bdi className="name">{[provider, model].filter(Boolean).join(":") || "No model"}</bdi>
-      <span className="muted">
-        {plural(unknownCostRecords, kind === "model" ? "call" : "receipt")}
-        {unfinished > 0 &&
-          `, ${unfinished < unknownCostRecords ? `${count(unfinished)} ` : ""}without final usage`}
-      </span>
-      {kind === "model" && model !== null && (
+      <span className="muted">{counts.filter(Boolean).join(", ")}</span>
+      {kind === "model" && model !== null && unknownCostRecords > 0 && (
         <PriceLink provider={provider} model={model} label={hasPrice ? "See its price" : "Set a price"} />
       )}
     </li>
@@ -33,12 +33,16 @@ function Cause({
 
 export function UnknownCosts({ total, unpricedModels }: Json<DailyOverview>) {
   const [showsAll, setShowsAll] = useState(false);
-  if (total.unknownCostRecords === 0) return null;
+  if (!isLowerBound(total)) return null;
   const shown = showsAll ? unpricedModels : unpricedModels.slice(0, FIRST_SHOWN);
   return (
     <Notice tone="warning">
       <div className="causes">
-        <strong>Spend leaves out the unknown cost of {plural(total.unknownCostRecords, "call")}.</strong>
+        <strong>
+          {total.unknownCostRecords > 0
+            ? `Spend leaves out the unknown cost of ${plural(total.unknownCostRecords, "call")}.`
+            : `Spend covers only what was seen of ${plural(total.incompleteRequests, "call")}.`}
+        </strong>
         <ul>
           {shown.map((cause) => (
             <Cause key={`${cause.provider}\t${cause.model}`} {...cause} />

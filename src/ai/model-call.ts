@@ -80,7 +80,7 @@ class Attempt {
       if (refusal !== null) throw refusal;
       admitted = call;
     } else if (run.pricer === null) {
-      await run.prepare().catch((fault: unknown) => Promise.reject(run.refuseUnstored(fault)));
+      await run.prepareOrRefuse();
     }
 
     const below: Invocation = admitted
@@ -108,7 +108,7 @@ class Attempt {
         const call = ownCall();
         const isLeft = ending === "broken" && request.signal?.aborted;
         await call?.finish(isLeft ? this.onLeaving : ending, observation);
-        if (ending === "rejected" && call?.learnRejectedCap(text)) return this.send(invoke);
+        if (ending === "rejected" && call?.retriesBelowCap(text)) return this.send(invoke);
       }
       throw refusalOf(fault) ?? fault;
     }

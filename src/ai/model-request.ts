@@ -1,6 +1,7 @@
 import type { CallRequest } from "../meter/call.ts";
-import { eitherSignal, type RunNode } from "../meter/run-node.ts";
+import type { RunNode } from "../meter/run-node.ts";
 import { checkCount } from "../usage/arguments.ts";
+import { eitherSignal } from "../usage/signals.ts";
 import { PREAMBLE_TOKENS } from "../wire/bounds.ts";
 import type { Conversation, RequestBound } from "../wire/contract.ts";
 import { labelOf } from "../wire/json.ts";
@@ -15,6 +16,7 @@ export class ModelRequest implements CallRequest {
   readonly host: string;
   readonly modelId: string | null;
   readonly signal: AbortSignal | undefined;
+  rejected: CallRequest["rejected"];
   readonly #run: RunNode;
   readonly #model: Model;
   readonly #params: CallParams;

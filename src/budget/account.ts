@@ -48,7 +48,7 @@ export class Account {
 
   readonly used = new Tally();
   /** The worst case of the calls in flight. */
-  readonly inFlight = { requests: 0, inputTokens: 0, outputTokens: 0, costPicos: 0n };
+  readonly inFlight = { requests: 0, worstCases: 0, inputTokens: 0, outputTokens: 0, costPicos: 0n };
   readonly reserve: Reserve = { requests: 0, inputTokens: 0, outputTokens: 0, costPicos: 0n };
   heldPicos = 0n;
   /** Plain holds that were never settled. */
@@ -102,10 +102,15 @@ export class Account {
     return this.chain.at(-1)!.reserve;
   }
 
+  /** Whether a background response holds money, or room under a limit. */
+  get awaitsBackground(): boolean {
+    return this.used.heldPicos > 0n || this.inFlight.worstCases > this.inFlight.requests;
+  }
+
   /** Whether the calls in flight could cross a token or cost limit by themselves. */
   isCrowded(): boolean {
     const { limits, used, inFlight } = this;
-    if (inFlight.requests === 0) return false;
+    if (inFlight.worstCases === 0) return false;
     const input = used.inputTokens + inFlight.inputTokens;
     const output = used.outputTokens + inFlight.outputTokens;
     return (

@@ -25,7 +25,7 @@ export interface Demand {
   worstCase(): WorstCase;
   /**
    * The most that it should hold, given what the budgets have left (`alonePicos`) and how much of that no
-   * other call holds (`freePicos`). `loose` asks for `tighten` first, and is answered only once.
+   * other call holds (`freePicos`). `loose` asks for `tighten` first, and is not answered for ever.
    */
   fit(alonePicos: bigint, freePicos: bigint): Fit;
   tighten(): Promise<void>;

@@ -21,6 +21,7 @@ export function fingerprintsOf(target: string, { preamble, turns }: Conversation
 /** What earlier calls have shown of each target (a model on a host), which makes later bounds tighter. */
 export class Experience {
   readonly #inputTokens = new BoundedMap<string, number>(20_000);
+  readonly #responseTokens = new BoundedMap<string, number>(20_000);
   readonly #billing = new BoundedMap<string, ShownBilling>(2_000);
   readonly #rejectedCaps = new BoundedMap<string, number>(2_000);
 
@@ -37,6 +38,15 @@ export class Experience {
       addedBytes += Buffer.byteLength(turns[length - 1]!);
     }
     return null;
+  }
+
+  noteResponse(target: string, responseId: string, totalTokens: number): void {
+    this.#responseTokens.set(`${responseId} ${target}`, totalTokens);
+  }
+
+  /** The input and output of an earlier response, which bound the history that a request continuing it brings. */
+  tokensOfResponse(target: string, responseId: string): number | undefined {
+    return this.#responseTokens.get(`${responseId} ${target}`);
   }
 
   noteBilling(target: string, serviceTier: string | null, region: string): void {

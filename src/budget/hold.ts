@@ -1,5 +1,6 @@
 import { RunmeterError } from "../usage/errors.ts";
 import { addKnown, Money } from "../usage/money.ts";
+import { untilAborted } from "../usage/signals.ts";
 import type { Account, Refusal, Reserve } from "./account.ts";
 import type { Balance } from "./balance.ts";
 import type { Demand, WorstCase } from "./demand.ts";
@@ -11,6 +12,10 @@ export interface Application {
   readonly signal: AbortSignal | undefined;
   /** Why the run takes no more work, if so. */
   readonly stopped: () => Error | null;
+  /** A further test of the limits, made at each attempt. */
+  readonly checkAhead?: (account: Account) => void;
+  /** Learns from the ledger of background responses that have ended elsewhere. */
+  readonly catchUp?: () => Promise<void>;
   /**
    * Calls `decide` with the shared budgets' balances, and stores the hold that it returns in the same
    * atomic step. Without a ledger it calls `decide` at once, with none.
@@ -75,6 +80,8 @@ export class Hold {
     const passedLimits = this.#hasSlot;
     let verdict = HELD as Verdict;
     const decide = (shared: readonly Balance[]) => {
+      // The caller has left already, while the ledger was busy.
+      if (signal?.aborted) return null;
       this.#giveBack(passedLimits);
       try {
         verdict = this.#attempt(application, shared, passedLimits);
@@ -87,11 +94,12 @@ export class Hold {
       while (true) {
         signal?.throwIfAborted();
         const stored = application.transact(decide);
-        if (stored !== undefined) await stored;
+        if (stored !== undefined) await untilAborted(stored, signal);
+        signal?.throwIfAborted();
         if (verdict.status === "held") return null;
         if (verdict.status === "refused") return this.#refuse(verdict.refusal);
         if (verdict.status !== "waiting") await demand.tighten();
-        else if (!(await this.#line.sleep(this.#waiter, verdict.cap?.owner === "shared", signal))) {
+        else if (!(await this.#sleep(verdict.cap, application))) {
           return this.#refuse({ error: busy(verdict.cap), by: null });
         }
       }
@@ -105,6 +113,14 @@ export class Hold {
   release(): void {
     this.#giveBack(false);
     for (const { key } of this.#account.chain) this.#line.advance(key);
+  }
+
+  /** For a response that goes on in the background: its record holds the money now, and limits still expect it. */
+  suspend(): void {
+    const worstCase = this.#worstCase;
+    this.release();
+    this.#worstCase = worstCase;
+    this.#apply(1, false);
   }
 
   /** The ledger has settled it too. */
@@ -124,18 +140,32 @@ export class Hold {
     };
   }
 
+  /** False when patience is spent. What another process may end is looked at again from time to time. */
+  async #sleep(cap: Cap | null, { signal, catchUp }: Application): Promise<boolean> {
+    const catchesUp = catchUp !== undefined && this.#account.chain.some((each) => each.awaitsBackground);
+    const goesOn = await this.#line.sleep(this.#waiter, cap?.owner === "shared" || catchesUp, signal);
+    if (catchesUp) await catchUp();
+    return goesOn;
+  }
+
   #refuse(refusal: Refusal | null): Refusal | null {
     this.#line.leave(this.#waiter, false);
     if (this.#hasSlot || this.#worstCase !== null || this.amount !== null) this.release();
     return refusal;
   }
 
-  #attempt({ demand, stopped }: Application, shared: readonly Balance[], passedLimits: boolean): Verdict {
+  #attempt(
+    { demand, stopped, checkAhead }: Application,
+    shared: readonly Balance[],
+    passedLimits: boolean,
+  ): Verdict {
     const account = this.#account;
     const needsLimits = demand.isRequest && !passedLimits;
     const stop = passedLimits ? null : stopped();
     if (stop !== null) return { status: "refused", refusal: { error: stop, by: null } };
-    const refusal = needsLimits ? checkLimits(account) : null;
+    const refusal = needsLimits
+      ? (checkLimits(account) ?? (checkAhead ? account.enforce(checkAhead) : null))
+      : null;
     if (refusal !== null) return { status: "refused", refusal };
 
     const caps = shared.map((balance) => capOf(balance, "shared", account.treeReserve));
@@ -205,6 +235,7 @@ export class Hold {
       if (movesSlot) inFlight.requests += sign;
       if (amount !== null) account.heldPicos += sign === 1 ? amount.picos : -amount.picos;
       if (worst === null) continue;
+      inFlight.worstCases += sign;
       inFlight.inputTokens += sign * worst.inputTokens;
       inFlight.outputTokens += sign * worst.outputTokens;
       inFlight.costPicos += sign === 1 ? worst.costPicos : -worst.costPicos;

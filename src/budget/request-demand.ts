@@ -5,11 +5,14 @@ import type { Demand, Fit, WorstCase } from "./demand.ts";
 import { type Experience, fingerprintsOf } from "./experience.ts";
 
 /** A model request, as any adapter describes it. */
-export interface BoundedRequest extends Pick<Exchange, "provider" | "modelId" | "bound" | "conversation"> {
+export interface BoundedRequest
+  extends Pick<Exchange, "provider" | "modelId" | "continuationOf" | "bound" | "conversation"> {
   /** Who serves it, such as a URL's origin. */
   readonly host: string;
-  /** The exact input tokens, or null where nobody can count them. */
-  countInput(): Promise<number | null>;
+  /** The input tokens, or null where nobody can count them. Unless `exact`, an upper bound will do. */
+  countInput(exact: boolean): Promise<number | null>;
+  /** A cap of ours that an earlier attempt at this request was rejected for, and whether to blame the model. */
+  rejected?: { readonly outputCap: number; readonly isAboveMaximum: boolean };
 }
 
 export interface DemandSetting {
@@ -31,6 +34,8 @@ const UNKNOWN_WINDOW = 1_048_576;
 const GUESSED_CAP = { flagship: 16_384, other: 4_096 };
 const FLAGSHIP_PROVIDERS = new Set(["openai", "azure", "anthropic", "google"]);
 const FLAGSHIP_WINDOW = 200_000;
+const CAP_FIELD = /max_?(completion_?|output_?)?tokens/i;
+const ABOUT_THE_PROMPT = /context|input|prompt/i;
 /** The default allowance. The dearest recorded web search added 403,187 input tokens, and cost $3.05. */
 const UNBOUNDED = {
   inputTokens: 500_000,
@@ -51,7 +56,9 @@ export class RequestDemand implements Demand {
   #at: number;
   #inputTokens = 0;
   #counted: Promise<number | null> | undefined;
-  #tightened = false;
+  /** How far the bound has been asked to go: to a count, or to what the host has shown as well. */
+  #tightened: "not" | "by count" | "fully" = "not";
+  #knowsHistory = false;
   #fingerprint: string | null | undefined;
 
   constructor(request: BoundedRequest, setting: DemandSetting, at: number) {
@@ -90,21 +97,40 @@ export class RequestDemand implements Demand {
       this.#useEarlierSize();
       wholePicos = this.#picos(bound, wholeCap);
     }
-    const fits = (cap: number): Fit =>
+    // A whole context window would keep other calls waiting, and be assumed if this one is cut off.
+    const holdsWindow = this.#inputTokens > bound.inputTokens && !this.#knowsHistory;
+    if (
+      this.#tightened === "not" &&
+      holdsWindow &&
+      alonePicos > 0n &&
+      this.#picos(bound, 0) * 8n > freePicos
+    ) {
+      this.#tightened = "by count";
+      return { status: "loose" };
+    }
+    const fits = (cap: number): Fit & { status: "fits" } =>
       cap >= wholeCap
         ? { status: "fits", picos: wholePicos, outputCap: null, wholePicos }
         : { status: "fits", picos: this.#picos(bound, cap), outputCap: cap, wholePicos };
 
-    const leastCap = Math.min(wholeCap, Math.max(LEAST_OUTPUT, bound.lowestCap ?? wholeCap));
+    // A lowest cap that is this high is a thinking budget, and the answer comes on top of it.
+    const lowestCap = bound.lowestCap ?? Infinity;
+    const leastCap = Math.min(wholeCap, lowestCap > LEAST_OUTPUT ? lowestCap + LEAST_OUTPUT : LEAST_OUTPUT);
     const mostCap = Math.max(leastCap, this.#highestValidCap(bound, wholeCap));
     let wanted = wholeCap;
     if (bound.outputCap === null && leastCap < wholeCap && wholePicos * 2n > freePicos) {
       const fairCap = Math.min(mostCap, Math.max(FAIR_OUTPUT, leastCap));
-      wanted = this.#capWithin(bound, freePicos / 2n, fairCap, mostCap);
+      wanted = this.#capWithin(bound, freePicos / 3n, fairCap, mostCap);
     }
     const fit = fits(wanted);
-    if (fit.status === "fits" && fit.picos <= alonePicos) return fit;
-    if (!this.#tightened && alonePicos > 0n) return { status: "loose" };
+    // Few answers come near a cap that we chose, so here the tier that the host has shown is safe to go by.
+    if (wanted < wholeCap && fit.picos > freePicos && this.#useShownBilling(bound))
+      return this.fit(alonePicos, freePicos);
+    if (fit.picos <= alonePicos) return fit;
+    if (this.#tightened !== "fully" && alonePicos > 0n) {
+      this.#tightened = "fully";
+      return { status: "loose" };
+    }
     const leastPicos = this.#picos(bound, leastCap);
     if (leastPicos > alonePicos) return { status: "short", picos: leastPicos, advice: this.#advice(bound) };
     return fits(this.#capWithin(bound, alonePicos, leastCap, Math.min(wanted, mostCap)));
@@ -112,23 +138,16 @@ export class RequestDemand implements Demand {
 
   /** Uses what the host has shown of its tier, and then its count of the input. */
   async tighten(): Promise<void> {
-    this.#tightened = true;
     const bound = this.#read();
     if (bound === null) return;
-    const shown = this.#setting.experience.billingOf(this.#target);
-    if (shown !== undefined) {
-      const serviceTiers = bound.serviceTiers ?? shown.serviceTiers;
-      const range = { ...bound, serviceTiers, region: bound.region ?? shown.region };
-      const ceiling = this.#ceilingOf(range);
-      if (typeof ceiling !== "string") [this.#range, this.#ceiling] = [range, ceiling];
-    }
+    if (this.#tightened === "fully") this.#useShownBilling(bound);
     // Without a count, the looser bound still holds.
-    await this.count().catch(() => null);
+    await this.count(false).catch(() => null);
   }
 
   /** Counts the input once, however often it is asked. */
-  count(): Promise<number | null> {
-    return (this.#counted ??= this.#request.countInput().then((counted) => {
+  count(exact: boolean): Promise<number | null> {
+    return (this.#counted ??= this.#request.countInput(exact).then((counted) => {
       // Providers call their counts estimates.
       if (counted !== null && this.#read() !== null) {
         this.#inputTokens = Math.min(this.#inputTokens, Math.ceil(counted * 1.01) + 32);
@@ -147,19 +166,25 @@ export class RequestDemand implements Demand {
     return this.#bound?.choices ?? 1;
   }
 
-  learnFrom({ usage, final, serviceTier, region }: Observation): void {
-    if (!this.#bound || usage === null || !final) return;
+  learnFrom({ usage, final, serviceTier, region, responseId }: Observation): void {
+    if (!this.#bound || !usage?.inputTokens || !final) return;
     const { experience } = this.#setting;
-    if (this.#bound.serviceTiers === null)
-      experience.noteBilling(this.#target, serviceTier, region ?? "global");
-    if (this.#fingerprint && usage.inputTokens) experience.noteSize(this.#fingerprint, usage.inputTokens);
+    const { inputTokens, outputTokens = 0 } = usage;
+    const { rejected } = this.#request;
+    const target = this.#target;
+    if (this.#bound.serviceTiers === null) experience.noteBilling(target, serviceTier, region ?? "global");
+    if (this.#fingerprint) experience.noteSize(this.#fingerprint, inputTokens);
+    if (responseId !== null) experience.noteResponse(target, responseId, inputTokens + outputTokens);
+    if (rejected?.isAboveMaximum) experience.noteRejectedCap(target, rejected.outputCap);
   }
 
-  /** The provider rejected our cap. True if it was a guess, and a lower one is worth another attempt. */
-  learnRejectedCap(outputCap: number): boolean {
-    if (!this.#bound || !this.#guessesCap(this.#bound) || outputCap < LEAST_OUTPUT * 4) return false;
-    this.#setting.experience.noteRejectedCap(this.#target, outputCap);
-    return outputCap > (this.#bound.lowestCap ?? 0);
+  /** Whether an error's text rejects a cap that we had to guess, and a lower one is worth another attempt. */
+  retriesBelow(outputCap: number, errorText: string): boolean {
+    const bound = this.#bound;
+    if (!bound || !this.#guessesCap(bound) || !CAP_FIELD.test(errorText)) return false;
+    if (outputCap < LEAST_OUTPUT * 4 || outputCap <= (bound.lowestCap ?? 0) + LEAST_OUTPUT) return false;
+    this.#request.rejected = { outputCap, isAboveMaximum: !ABOUT_THE_PROMPT.test(errorText) };
+    return true;
   }
 
   get #target(): string {
@@ -179,8 +204,15 @@ export class RequestDemand implements Demand {
     }
     this.#range = bound;
     this.#ceiling = this.#ceilingOf(bound);
+    const { continuationOf } = this.#request;
+    const history =
+      bound.hidesOnlyHistory && continuationOf !== null
+        ? this.#setting.experience.tokensOfResponse(this.#target, continuationOf)
+        : undefined;
     const window = bound.hiddenInput ? (this.#limits.contextWindow ?? UNKNOWN_WINDOW) : 0;
-    this.#inputTokens = Math.max(bound.inputTokens, window);
+    this.#knowsHistory = history !== undefined;
+    this.#inputTokens =
+      history === undefined ? Math.max(bound.inputTokens, window) : history + bound.inputTokens;
     return bound;
   }
 
@@ -197,6 +229,22 @@ export class RequestDemand implements Demand {
       mediaOutput: range.mediaOutput,
       details: range.details,
     });
+  }
+
+  /** Narrows the tier and region, once, to those that the host has served. Whether it did. */
+  #useShownBilling(bound: RequestBound): boolean {
+    const shown = this.#range === bound ? this.#setting.experience.billingOf(this.#target) : undefined;
+    if (shown === undefined) return false;
+    const range = {
+      ...bound,
+      serviceTiers: bound.serviceTiers ?? shown.serviceTiers,
+      region: bound.region ?? shown.region,
+    };
+    const ceiling = this.#ceilingOf(range);
+    if (typeof ceiling === "string") return false;
+    this.#range = range;
+    this.#ceiling = ceiling;
+    return true;
   }
 
   #useEarlierSize(): void {
@@ -226,7 +274,8 @@ export class RequestDemand implements Demand {
     const isFlagship =
       FLAGSHIP_PROVIDERS.has(this.#request.provider ?? "") &&
       (this.#limits.contextWindow ?? FLAGSHIP_WINDOW) >= FLAGSHIP_WINDOW;
-    const rejected = this.#setting.experience.rejectedCapOf(this.#target) ?? Infinity;
+    const rejected =
+      this.#request.rejected?.outputCap ?? this.#setting.experience.rejectedCapOf(this.#target) ?? Infinity;
     return Math.min(wholeCap, GUESSED_CAP[isFlagship ? "flagship" : "other"], Math.floor(rejected / 2));
   }
 

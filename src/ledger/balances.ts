@@ -11,7 +11,7 @@ const CHANGING_COLUMNS = Object.keys(BALANCES.columns).slice(1);
 export const BALANCE_COLUMNS = Object.keys(BALANCES.columns).join();
 
 /** One window and subject of a budget. */
-export class Account implements Amounts {
+export class Allowance implements Amounts {
   readonly budget: Budget;
   readonly window: Period;
   readonly subject: string | null;
@@ -70,19 +70,19 @@ export class Account implements Amounts {
 /** The balances that one transaction reads and changes. */
 export class Balances {
   readonly budgets: readonly Budget[];
-  readonly #accounts = new Map<string, Account>();
-  #unread: Account[] = [];
+  readonly #accounts = new Map<string, Allowance>();
+  #unread: Allowance[] = [];
   readonly #announced = new Set<string>();
-  #latest: { tags: string; quarter: number; accounts: Account[] } | null = null;
+  #latest: { tags: string; quarter: number; accounts: Allowance[] } | null = null;
 
   constructor(budgets: readonly Budget[]) {
     this.budgets = budgets;
   }
 
-  covering(place: Place): readonly Account[] {
+  covering(place: Place): readonly Allowance[] {
     const quarter = Math.floor(place.at / QUARTER_HOUR);
     if (this.#latest?.quarter === quarter && this.#latest.tags === place.tags) return this.#latest.accounts;
-    const accounts: Account[] = [];
+    const accounts: Allowance[] = [];
     for (const budget of this.budgets) {
       if (!budget.covers(place)) continue;
       accounts.push(this.account(budget, budget.windowAt(place.at), budget.subjectOf(place)));
@@ -91,10 +91,10 @@ export class Balances {
     return accounts;
   }
 
-  account(budget: Budget, window: Period, subject: string | null): Account {
+  account(budget: Budget, window: Period, subject: string | null): Allowance {
     let account = this.#accounts.get(budget.balanceKey(window, subject));
     if (account === undefined) {
-      account = new Account(budget, window, subject);
+      account = new Allowance(budget, window, subject);
       this.#accounts.set(account.key, account);
       this.#unread.push(account);
     }

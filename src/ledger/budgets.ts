@@ -3,7 +3,7 @@ import { checkLabel, checkOptionNames } from "../usage/arguments.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { newId } from "../usage/ids.ts";
 import { Money } from "../usage/money.ts";
-import { Account, BALANCE_COLUMNS, type BalanceRow, Balances } from "./balances.ts";
+import { Allowance, BALANCE_COLUMNS, type BalanceRow, Balances } from "./balances.ts";
 import type { Budget, BudgetDefinition } from "./budget.ts";
 import { ALL_TIME, instantOf, type Moment, type Period } from "./calendar.ts";
 import { type Changes, readBudgets } from "./changes.ts";
@@ -112,7 +112,7 @@ export async function replaceBudget(
 async function statusOf(session: Session, budget: Budget, query: BudgetQuery): Promise<BudgetStatus> {
   const window = windowOf(budget, query);
   const subject = budget.definition.per === null ? null : query.subject;
-  const unused = new Account(budget, window, subject ?? null).toBalance();
+  const unused = new Allowance(budget, window, subject ?? null).toBalance();
   const prefix = budget.balanceKey(window, null);
   const { sql, parameters } =
     subject === undefined ? keysUnder(prefix) : new Condition().and("id = ?", unused.key);
@@ -124,7 +124,7 @@ async function statusOf(session: Session, budget: Budget, query: BudgetQuery): P
   );
   const [count] = await session.query<[number]>(`SELECT count(*) ${used}`, parameters);
   const balances = rows.map((row) =>
-    new Account(budget, window, row[0].slice(prefix.length) || null).load(row).toBalance(),
+    new Allowance(budget, window, row[0].slice(prefix.length) || null).load(row).toBalance(),
   );
   if (subject !== undefined && balances.length === 0) balances.push(unused);
   const balanceCount = Math.max(count![0], balances.length);

@@ -1,4 +1,4 @@
-import type { BookingResult, Claim, LedgerScope } from "../meter/ledger-contract.ts";
+import type { Claim, LedgerScope, WriteResult } from "../meter/ledger-contract.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { Money } from "../usage/money.ts";
 import type { ModelUsageRecord, UsageRecord } from "../usage/records.ts";
@@ -54,33 +54,41 @@ export async function refine(
   changes: Changes,
   record: ModelUsageRecord,
   writeId: string,
-): Promise<BookingResult> {
+): Promise<WriteResult> {
   const [before] = await changes.lockFound(
     await changes.session.query<[string, string]>(`SELECT id, scope FROM ${RECORDS.name} WHERE id = ?`, [
       record.recordId,
     ]),
   );
-  if (before === undefined) return { alerts: [], superseded: false };
+  if (before === undefined) return { alerts: [] };
   if (supersedes(record, before)) {
     changes.set(before.id, recordEntry(changes, before.owner, record, null));
     changes.scopes.get(before.owner.scope)!.sequence++;
   }
-  return { alerts: changes.balances.fireAlerts([before.owner], writeId), superseded: false };
+  return { alerts: changes.balances.fireAlerts([before.owner], writeId) };
 }
 
-async function descendantsOf(session: Session, usageId: string, rootRun: string): Promise<Set<string>> {
-  const rows = await session.query<[string, string | null]>(
-    `SELECT id, parent FROM ${SCOPES.name} WHERE root_run = ?`,
+/** The scopes below one, and those that a long-lived run rolled over into after it, which are marked true. */
+async function descendantsOf(
+  session: Session,
+  usageId: string,
+  rootRun: string,
+): Promise<Map<string, boolean>> {
+  const rows = await session.query<[string, string | null, string | null]>(
+    `SELECT id, parent, continues FROM ${SCOPES.name} WHERE root_run = ?`,
     [rootRun],
   );
-  const parents = new Map(rows);
-  const descendants = new Set<string>();
-  for (const [id, parent] of rows) {
-    let ancestor = parent;
-    while (ancestor !== null && ancestor !== usageId) ancestor = parents.get(ancestor) ?? null;
-    if (ancestor !== null) descendants.add(id);
+  const below = new Map<string | null, typeof rows>();
+  for (const row of rows) {
+    const above = row[2] ?? row[1];
+    if (!below.get(above)?.push(row)) below.set(above, [row]);
   }
-  return descendants;
+  const found = new Map([[usageId, true]]);
+  for (const [id, isSameRun] of found) {
+    for (const [next, , continues] of below.get(id) ?? []) found.set(next, isSameRun && continues !== null);
+  }
+  found.delete(usageId);
+  return found;
 }
 
 export async function claim(
@@ -107,8 +115,8 @@ export async function claim(
 
   const descendants = await descendantsOf(changes.session, stored.id, stored.rootRun);
   const owned = ({ name }: { name: string }) => `SELECT id, scope FROM ${name} WHERE scope ${dialect.inList}`;
-  const scopes = JSON.stringify([stored.id, ...descendants]);
-  await changes.lock({ scopes: descendants });
+  const scopes = JSON.stringify([stored.id, ...descendants.keys()]);
+  await changes.lock({ scopes: descendants.keys() });
   const entries = await changes.lockFound(
     await changes.session.query<[string, string]>(`${owned(NOTES)} UNION ALL ${owned(RECORDS)} ORDER BY id`, [
       scopes,
@@ -138,6 +146,10 @@ export async function claim(
       interrupted.push(entry.record as ModelUsageRecord);
   }
   let descendantToolCalls = 0;
-  for (const id of descendants) descendantToolCalls += changes.scopes.get(id)!.toolCalls;
+  for (const [id, isSameRun] of descendants) {
+    const descendant = changes.scopes.get(id)!;
+    descendantToolCalls += descendant.toolCalls;
+    if (isSameRun) descendant.writer = `before ${scope.writerId}`;
+  }
   return { interrupted, descendantRecords, descendantToolCalls, assumedHolds: Money.fromPicos(assumedHolds) };
 }

@@ -50,6 +50,7 @@ export const SCOPES = table("scopes", {
   ended_at: "integer?",
   run: "text",
   parent: "text?",
+  continues: "text?",
   identity: "text",
 });
 

@@ -117,7 +117,7 @@ export class Scopes {
       const row = this.#rows.get(id);
       const before = row && scopeFrom(row);
       if (before === undefined) {
-        const { runId, parent, threadId, agentInstanceId, parentAgentInstanceId, delegationId } =
+        const { runId, parent, continues, threadId, agentInstanceId, parentAgentInstanceId, delegationId } =
           this.#added.get(id)!;
         const identity = JSON.stringify([threadId, agentInstanceId, parentAgentInstanceId, delegationId]);
         const startsRun = Number(scope.startsRun);
@@ -135,6 +135,7 @@ export class Scopes {
           endedAt,
           runId,
           parentId,
+          continues?.usageId ?? null,
           identity,
         ]);
         if (scope.startsRun) rollups.of(scope).runs++;

@@ -3,6 +3,7 @@ import { RunmeterError } from "../usage/errors.ts";
 import { newId } from "../usage/ids.ts";
 import { Money } from "../usage/money.ts";
 import type { ModelUsageRecord, UsageRecord } from "../usage/records.ts";
+import { sameRecord } from "../usage/revisions.ts";
 import { MAX_SNAPSHOT_RECORDS } from "../usage/snapshot.ts";
 import { type RunUsageSummary, Tally } from "../usage/summary.ts";
 import { type Audience, Delivery } from "./delivery.ts";
@@ -45,20 +46,41 @@ export class Books {
   }
 
   /** Takes over what the run had used before it was resumed. Its present ancestors did not pay for that. */
-  resume({ snapshot, otherRecords, descendantToolCalls, carried, openHolds }: Accounting): void {
+  resume({ snapshot, isDelivered, otherRecords, descendantToolCalls, carried, openHolds }: Accounting): void {
     for (const record of [...otherRecords, ...snapshot.records]) this.#count(record);
+    if (!isDelivered) this.page.delivery?.resend(snapshot.records);
     this.#carried = carried;
     this.#account.used.merge(carried).toolCalls += snapshot.toolCalls + descendantToolCalls;
     this.#account.abandonedPicos = openHolds.picos;
   }
 
-  /** The ledger knows what happened after the state was taken. */
-  resumeFromLedger(claim: Claim, accounting: Accounting): void {
-    for (const record of claim.interrupted) this.page.scope.put(record);
-    for (const record of [...claim.interrupted, ...claim.descendantRecords]) this.#count(record);
+  /**
+   * The ledger knows what happened after the state was taken, and the state knows what never reached the
+   * ledger. Returns the descendants' records of that kind.
+   */
+  resumeFromLedger(claim: Claim, accounting: Accounting): ModelUsageRecord[] {
+    const settledHere = (stored: UsageRecord) => {
+      const known = this.#records.get(stored.recordId);
+      const isNews =
+        known?.kind === "model" && known.responseState !== "pending" && !sameRecord(known, stored);
+      return isNews && stored.kind === "model" && stored.responseState === "interrupted" ? known : undefined;
+    };
+    for (const stored of claim.interrupted) {
+      const known = settledHere(stored);
+      this.page.scope.put(known ?? stored);
+      if (known) this.page.delivery?.add(known);
+      else this.#count(stored);
+    }
+    const untold: ModelUsageRecord[] = [];
+    for (const stored of claim.descendantRecords) {
+      const known = settledHere(stored);
+      if (known) untold.push(known);
+      else this.#count(stored);
+    }
     this.#account.used.toolCalls += Math.max(0, claim.descendantToolCalls - accounting.descendantToolCalls);
     this.#account.abandonedPicos = claim.assumedHolds.picos;
     this.isStored = true;
+    return untold;
   }
 
   /** The scope that a new child belongs under. */
@@ -92,9 +114,10 @@ export class Books {
     for (const books of this.#chain) books.#open.delete(call);
   }
 
-  put({ scope, delivery }: Page, record: UsageRecord): void {
-    scope.put(record);
-    delivery?.add(record);
+  /** Without a page, the record is a descendant's from before a resume. */
+  put(page: Page | null, record: UsageRecord): void {
+    page?.scope.put(record);
+    page?.delivery?.add(record);
     for (const books of this.#chain) books.#count(record);
   }
 
@@ -123,7 +146,8 @@ export class Books {
 
   /** The accounting as it is now, built only if somebody calls the result. */
   capture(records: readonly UsageRecord[]): () => Accounting {
-    const { scope } = this.page;
+    const { scope, delivery } = this.page;
+    const isDelivered = !delivery?.isBehind;
     const carried = this.#carried;
     const snapshotOf = scope.capture();
     const descendantToolCalls = this.#account.used.toolCalls - scope.toolCalls - (carried?.toolCalls ?? 0);
@@ -134,6 +158,7 @@ export class Books {
       const own = new Set(snapshot.records);
       return {
         snapshot,
+        isDelivered,
         otherRecords: records.filter((record) => !own.has(record)),
         descendantToolCalls,
         carried: carried ?? new Tally(),

@@ -6,23 +6,24 @@ import type { Pricer } from "../pricing/contract.ts";
 import { newId } from "../usage/ids.ts";
 import type { Money } from "../usage/money.ts";
 import type { Attribution, ModelRecordIdentity, ModelUsageRecord } from "../usage/records.ts";
+import { untilAborted } from "../usage/signals.ts";
 import type { Exchange, Observation } from "../wire/contract.ts";
 import type { OpenCall, Page } from "./books.ts";
 import type { Invocation } from "./context.ts";
 import { type Ending, type ResponseSink, standingAfter } from "./ending.ts";
 import { FREE, isoTime, modelRecord, NOT_PRICED, PENDING, valueObservation } from "./model-record.ts";
-import { withinGrace } from "./open-work.ts";
+import type { Task } from "./open-work.ts";
+import { catchUp } from "./poll.ts";
 import { askHost, countAhead } from "./preflight.ts";
 import type { RunNode } from "./run-node.ts";
 import { type Generation, settle } from "./settlement.ts";
+import { isSuspended } from "./state.ts";
 import { endSpan, type Span, startSpan } from "./telemetry.ts";
 
-export interface CallRequest extends BoundedRequest, Pick<Exchange, "providerAssumed" | "continuationOf"> {
+export interface CallRequest extends BoundedRequest, Pick<Exchange, "providerAssumed"> {
   /** The caller's signal and the run's, as one. */
   readonly signal: AbortSignal | undefined;
 }
-
-const CAP_FIELD = /max_?(completion_?|output_?)?tokens/i;
 
 /** One model request on its path: admit, send, observe, price, book, check. The adapter does the sending. */
 export class Call implements Generation, OpenCall, ResponseSink {
@@ -43,6 +44,8 @@ export class Call implements Generation, OpenCall, ResponseSink {
   #startedAt = 0;
   #sentAt = 0;
   #span: Span | undefined;
+  #task!: Task;
+  #isClosed = false;
 
   /** `earlier` is a former attempt of the same invocation, which the host has already checked. */
   constructor(
@@ -65,13 +68,12 @@ export class Call implements Generation, OpenCall, ResponseSink {
   async admit(): Promise<Error | null> {
     const { run } = this;
     const { engine } = run;
-    run.work.enter();
-    engine.outlast(run.work);
+    this.#task = engine.begin(run.work);
     try {
       this.#pricer = run.isReady ? run.pricer! : await run.prepare();
       this.page = run.books.reserve();
     } catch (fault) {
-      run.work.leave();
+      this.#task.end();
       return run.refuseUnstored(fault);
     }
     const refusal = await this.#take(engine.options.modelCallCheck !== undefined && !this.#isRetry);
@@ -86,8 +88,7 @@ export class Call implements Generation, OpenCall, ResponseSink {
   enterSent(at: number): void {
     const { run } = this;
     const { engine, books } = run;
-    run.work.enter();
-    engine.outlast(run.work);
+    this.#task = engine.begin(run.work);
     this.#pricer = run.pricer!;
     this.page = books.reserve();
     this.#demand = this.#demandOf(this.#request);
@@ -108,9 +109,9 @@ export class Call implements Generation, OpenCall, ResponseSink {
   }
 
   /** Whether an error's text rejects the output cap that we chose, and a lower one is worth another attempt. */
-  learnRejectedCap(errorText: string): boolean {
+  retriesBelowCap(errorText: string): boolean {
     const { outputCap } = this.hold;
-    return outputCap !== null && CAP_FIELD.test(errorText) && this.#demand.learnRejectedCap(outputCap);
+    return outputCap !== null && this.#demand.retriesBelow(outputCap, errorText);
   }
 
   isOverLimit(observation: Observation): boolean {
@@ -133,28 +134,36 @@ export class Call implements Generation, OpenCall, ResponseSink {
   }
 
   async finish(ending: Ending, observation: Observation | null): Promise<Error | null> {
+    if (this.#isClosed) return null;
     const { run } = this;
-    const record = this.#record(ending, observation);
-    if (observation !== null) this.#demand.learnFrom(observation);
-    const error = settle(this, record, observation);
     const { delivery } = this.page;
-    if (run.lifetime === "single") delivery?.end(run.engine.now());
-    // Listeners may hear of the record at once, and must not find the call still open beside it.
-    this.#close();
-    const delivered = delivery?.send();
-    if (this.#span !== undefined) run.engine.notify((span) => endSpan(span, record), this.#span);
-    if (delivered !== undefined) {
-      await (ending === "answered" ? delivered : withinGrace(delivered));
+    try {
+      const record = this.#record(ending, observation);
+      if (observation !== null) this.#demand.learnFrom(observation);
+      const error = settle(this, record, observation);
+      if (run.lifetime === "single") delivery?.end(run.engine.now());
+      // Listeners may hear of the record at once, and must not find the call still open beside it.
+      this.#close(isSuspended(record));
+      const sent = delivery?.send();
+      if (this.#span !== undefined) run.engine.notify((span) => endSpan(span, record), this.#span);
+      if (delivery === null || sent === undefined) return error;
+      if (ending !== "answered" || error !== null) await delivery.withinGrace(sent);
+      else await untilAborted(sent, this.#request.signal).catch(() => delivery.withinGrace(sent));
       this.hold.releaseShared();
+      return error;
+    } finally {
+      this.#close(false);
+      this.#task.end();
     }
-    run.work.leave();
-    return error;
   }
 
-  #close(): void {
+  #close(goesOn: boolean): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
     this.page.scope.reserved--;
     this.run.books.closed(this);
-    this.hold.release();
+    if (goesOn) this.hold.suspend();
+    else this.hold.release();
   }
 
   #demandOf(request: CallRequest): RequestDemand {
@@ -167,25 +176,32 @@ export class Call implements Generation, OpenCall, ResponseSink {
     const { engine } = run;
     const request = this.#request;
     const { signal } = request;
-    const demand = (this.#demand = this.#demandOf(request));
     let refusal: Refusal | null = null;
     try {
-      if (asksHost && run.stopped() === null)
-        refusal = await askHost(run, request, this.#attribution, this.callId);
-      if (refusal === null && run.account.countsAhead && run.stopped() === null) {
-        refusal = await countAhead(run, request, demand, this.#pricer);
+      const demand = (this.#demand = this.#demandOf(request));
+      if (asksHost && run.stopped() === null) {
+        refusal = await untilAborted(askHost(run, request, this.#attribution, this.callId), signal);
       }
-      refusal ??= await this.hold.take({ demand, signal, stopped: run.stopped, transact: this.#transact });
-      signal?.throwIfAborted();
+      const countsAhead = refusal === null && run.account.countsAhead && run.stopped() === null;
+      const ahead = countsAhead ? await countAhead(run, request, demand, this.#pricer) : undefined;
+      refusal ??=
+        typeof ahead === "object"
+          ? ahead
+          : await this.hold.take({
+              demand,
+              signal,
+              stopped: run.stopped,
+              checkAhead: ahead,
+              catchUp: engine.ledger === null ? undefined : () => catchUp(run),
+              transact: this.#transact,
+            });
+      this.#sentAt = engine.now();
     } catch (fault) {
       this.withdraw();
       signal?.throwIfAborted();
       return run.refuseUnstored(fault);
     }
-    if (refusal === null) {
-      this.#sentAt = engine.now();
-      return null;
-    }
+    if (refusal === null) return null;
     const error = run.refuse(refusal);
     this.withdraw();
     return error;
@@ -194,13 +210,13 @@ export class Call implements Generation, OpenCall, ResponseSink {
   /** Nothing was sent, so nothing is recorded. */
   withdraw(): void {
     const { delivery } = this.page;
-    this.#close();
+    this.#close(false);
     this.#span?.end();
     if (this.#identity !== undefined && this.run.engine.ledger !== null) {
       delivery!.closeNote(this.recordId, "released");
       void delivery!.send().then(() => this.hold.releaseShared());
     }
-    this.run.work.leave();
+    this.#task.end();
   }
 
   readonly #transact = (decide: (shared: readonly Balance[]) => Money | null): Promise<void> | undefined => {

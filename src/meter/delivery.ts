@@ -3,6 +3,7 @@ import { messageOf, RunmeterError } from "../usage/errors.ts";
 import type { UsageRecord } from "../usage/records.ts";
 import type { UsageSnapshot } from "../usage/snapshot.ts";
 import type { Engine } from "./engine.ts";
+import type { Task } from "./open-work.ts";
 import type { UsageReporter } from "./options.ts";
 import type { Scope } from "./scope.ts";
 import { type UsageEvent, usageEvents } from "./usage-events.ts";
@@ -37,6 +38,7 @@ export function reportFailure(cause: unknown): RunmeterError {
   });
 }
 
+const GRACE_MS = 5_000;
 const RETRY_MS = { first: 500, most: 30_000 };
 
 /** Takes one scope's changes to the ledger, the reporter and the display: in that order, and one lot at a time. */
@@ -52,6 +54,8 @@ export class Delivery {
   #current: Promise<RunmeterError | null> | null = null;
   #next: Promise<RunmeterError | null> | null = null;
   #retry: NodeJS.Timeout | undefined;
+  #grace: Promise<unknown> | undefined;
+  #graceTimer: NodeJS.Timeout | undefined;
   #retryMs = RETRY_MS.first;
 
   constructor(scope: Scope, audience: Audience) {
@@ -69,6 +73,12 @@ export class Delivery {
     this.#records.set(record.recordId, record);
   }
 
+  /** For a resumed scope whose earlier worker could not deliver all of these. */
+  resend(records: readonly UsageRecord[]): void {
+    for (const record of records) this.add(record);
+    this.#deliveredSequence = -1;
+  }
+
   closeNote(id: string, how: "released" | "abandoned"): void {
     this.#notes.set(id, how);
   }
@@ -81,23 +91,33 @@ export class Delivery {
   /** Resolves once all changes so far have been offered, with the failure if they were not taken. */
   send(): Promise<RunmeterError | null> {
     if (this.#next !== null) return this.#next;
-    const { work, ledger } = this.#audience.engine;
-    work.enter();
+    const { engine } = this.#audience;
+    const task = engine.begin(engine.work);
     // Other calls of the scope that end in this turn would otherwise wait for a second commit.
-    const before = this.#current ?? (ledger !== null && this.#scope.reserved > 1 ? nextTurn() : null);
-    if (before === null) return this.#start();
+    const before = this.#current ?? (engine.ledger !== null && this.#scope.reserved > 0 ? nextTurn() : null);
+    if (before === null) return this.#start(task);
     return (this.#next = before.then(() => {
       this.#next = null;
-      return this.#start();
+      return this.#start(task);
     }));
   }
 
-  #start(): Promise<RunmeterError | null> {
-    const { work } = this.#audience.engine;
+  /** After a failure, a delivery that hangs keeps the original error from its callers for five seconds in all. */
+  async withinGrace(sent: Promise<unknown>): Promise<void> {
+    if (this.#current === null && this.#next === null) return;
+    this.#grace ??= new Promise((resolve) => (this.#graceTimer = setTimeout(resolve, GRACE_MS)));
+    await Promise.race([sent, this.#grace]);
+  }
+
+  #start(task: Task): Promise<RunmeterError | null> {
     return (this.#current = this.#deliver().then((failure) => {
       this.#current = null;
+      if (this.#next === null) {
+        clearTimeout(this.#graceTimer);
+        this.#grace = undefined;
+      }
       this.#audience.onDelivery(this, failure);
-      work.leave();
+      task.end();
       return failure;
     }));
   }

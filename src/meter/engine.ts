@@ -9,7 +9,7 @@ import type { Router } from "../wire/contract.ts";
 import { createRouter } from "../wire/router.ts";
 import type { Delivery } from "./delivery.ts";
 import type { MeterLedger, WriteResult } from "./ledger-contract.ts";
-import { OpenWork } from "./open-work.ts";
+import { OpenWork, type Task } from "./open-work.ts";
 import { checkMeterOptions, type Fetch, type MeterOptions } from "./options.ts";
 import type { Generation } from "./settlement.ts";
 
@@ -75,9 +75,11 @@ export class Engine {
   readonly onPricingFault = (error: unknown): void =>
     this.warn("CostCalculationFailedWarning", `A call could not be priced: ${messageOf(error)}`, error);
 
-  /** Keeps a serverless host from freezing the process while `work` is open. */
-  outlast(work: OpenWork): void {
-    if (this.options.waitUntil !== undefined) this.notify(this.options.waitUntil, work.idle());
+  /** Begins a task in `work`, and keeps a serverless host from freezing the process until it ends. */
+  begin(work: OpenWork): Task {
+    const task = work.begin();
+    if (this.options.waitUntil !== undefined) this.notify(this.options.waitUntil, task.ended);
+    return task;
   }
 }
 

@@ -1,5 +1,7 @@
 import { checkCount } from "../usage/arguments.ts";
+import { RunmeterError } from "../usage/errors.ts";
 import type { Attribution } from "../usage/records.ts";
+import { eitherSignal } from "../usage/signals.ts";
 import type { Exchange } from "../wire/contract.ts";
 import { type CallRequest, openCall } from "./call.ts";
 import { AGENT_WORK, currentContext, type Invocation } from "./context.ts";
@@ -7,10 +9,10 @@ import type { ResponseSink } from "./ending.ts";
 import type { Engine } from "./engine.ts";
 import { endingOfFault, endingOnLeaving, receive } from "./incoming.ts";
 import type { Fetch } from "./options.ts";
-import { Outgoing, urlOf } from "./outgoing.ts";
+import { Outgoing, requestIn, urlOf } from "./outgoing.ts";
 import { Poll } from "./poll.ts";
 import { refusalResponse } from "./refusal.ts";
-import { asError, eitherSignal, RunNode } from "./run-node.ts";
+import { asError, RunNode } from "./run-node.ts";
 
 const COUNT_TIMEOUT_MS = 30_000;
 
@@ -24,9 +26,8 @@ export function engineOfFetch(fetch: unknown): Engine | undefined {
 /** The HTTP adapter. Its calls are `bound`'s, else the current run's, else each its own. */
 export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
   const fetch: Fetch = async (input, init) => {
-    const isRequest = input instanceof Request;
-    const method = init?.method ?? (isRequest ? input.method : "GET");
-    const route = engine.route(method.toUpperCase(), urlOf(input));
+    const request = requestIn(input);
+    const route = engine.route(init?.method ?? request?.method ?? "GET", urlOf(input));
     if (route === null) return engine.transport(input, init);
 
     const current = currentContext(engine);
@@ -35,13 +36,14 @@ export function meteredFetch(engine: Engine, bound: RunNode | null): Fetch {
     const isWithin =
       bound === null || (invocation ? current.run.chain.includes(bound) : current?.run === bound);
     const context = isWithin ? current : undefined;
-    const body = init?.body ?? (isRequest ? input.body : null);
-    const outgoing =
-      typeof body === "string" || body instanceof FormData
-        ? new Outgoing(input, init, body)
-        : body !== null && route.readsBody
-          ? await Outgoing.buffer(input, init)
-          : new Outgoing(input, init, null);
+    const body = init?.body ?? request?.body ?? null;
+    const isText = typeof body === "string" || body instanceof FormData;
+    let outgoing = new Outgoing(input, init, isText ? body : null);
+    if (!isText && body !== null && route.readsBody) {
+      // The call is open from now, for a run that is about to end. By the next turn it has a task of its own.
+      const reading = ((context?.run ?? bound)?.work ?? engine.work).begin();
+      outgoing = await Outgoing.buffer(input, init).finally(() => setImmediate(() => reading.end()));
+    }
     const exchange = route.open(outgoing.body, outgoing.headers);
     if (exchange === null) return outgoing.send(engine.transport, null, outgoing.signal);
 
@@ -62,6 +64,7 @@ class HttpCall implements CallRequest {
   readonly modelId: string | null;
   readonly continuationOf: string | null;
   readonly signal: AbortSignal | undefined;
+  rejected: CallRequest["rejected"];
   readonly #run: RunNode;
   readonly #outgoing: Outgoing;
   readonly #exchange: Exchange;
@@ -89,20 +92,34 @@ class HttpCall implements CallRequest {
     return this.#exchange.conversation();
   }
 
-  async countInput(): Promise<number | null> {
+  async countInput(exact: boolean): Promise<number | null> {
     const { engine } = this.#run;
     const { url, body } = this.#outgoing;
     const { provider: providerName, modelId, signal } = this;
     if (typeof body !== "string") return null;
     const counted = await engine.options.countTokens?.({ url, body, providerName, modelId, signal });
     if (counted != null) return checkCount(counted, "The result of countTokens");
-    const count = this.#exchange.countRequest();
+    const count = this.#exchange.countRequest(exact);
     if (count === null) return null;
-    const deadline = eitherSignal(signal, AbortSignal.timeout(COUNT_TIMEOUT_MS));
-    const response = await this.#outgoing.sendBeside(engine.transport, count.url, count.body, deadline);
-    const tokens = count.read(await response.json().catch(() => null));
-    if (response.ok && tokens !== null) return tokens;
-    throw new Error(`the count endpoint answered ${response.status} with no count`);
+    // Node 20 can collect an `AbortSignal.timeout` that only `AbortSignal.any` refers to.
+    const deadline = new AbortController();
+    const timer = setTimeout(() => deadline.abort(), COUNT_TIMEOUT_MS);
+    try {
+      const response = await this.#outgoing.sendBeside(
+        engine.transport,
+        count.url,
+        count.body,
+        eitherSignal(signal, deadline.signal),
+      );
+      const tokens = count.read(await response.json().catch(() => null));
+      if (response.ok && tokens !== null) return tokens;
+      throw new RunmeterError(
+        "token_count_unavailable",
+        `the count endpoint answered ${response.status} with no count`,
+      );
+    } finally {
+      clearTimeout(timer);
+    }
   }
 
   async generate(attribution: Attribution, invocation: Invocation | null | undefined): Promise<Response> {
@@ -118,7 +135,7 @@ class HttpCall implements CallRequest {
     const { outputCap } = call.hold;
     const response = await this.#send(call, this.#exchange.body(outputCap));
     if (outputCap === null || (response.status !== 400 && response.status !== 422)) return response;
-    const isOurFault = call.learnRejectedCap(await response.clone().text());
+    const isOurFault = call.retriesBelowCap(await response.clone().text());
     return isOurFault ? this.generate(attribution, invocation) : response;
   }
 
@@ -146,6 +163,18 @@ class HttpCall implements CallRequest {
       await sink.finish(this.signal?.aborted ? endingOnLeaving(exchange) : endingOfFault(fault), null);
       throw fault;
     }
-    return receive(response, { exchange, sink, signal: this.signal, idleMs, waitedMs: now() - sentAt });
+    try {
+      return await receive(response, {
+        exchange,
+        sink,
+        signal: this.signal,
+        idleMs,
+        waitedMs: now() - sentAt,
+      });
+    } catch {
+      // A transport's own kind of body, or one that it has read, is the caller's business.
+      await sink.finish("broken", null);
+      return response;
+    }
   }
 }

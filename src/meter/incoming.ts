@@ -9,8 +9,10 @@ import { withBytes, withStream } from "./replayed-response.ts";
 /** Above the largest batch of embeddings. A larger body reaches the caller unread. */
 const MAX_READ_BYTES = 256 * 1024 * 1024;
 
-const NEVER_CONNECTED =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_INVALID_URL|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT|^UNABLE_TO_VERIFY/;
+const NEVER_SENT = {
+  code: /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EPROTO|ERR_INVALID_URL|UND_ERR_(CONNECT_TIMEOUT|INVALID_ARG))$|CERT|^UNABLE_TO_VERIFY|^ERR_SSL_.*(VERSION|HANDSHAKE|PROTOCOL)/,
+  message: /before secure TLS connection|invalid header|convert argument to a ByteString/,
+};
 
 export function endingOnLeaving({ stopsOnDisconnect }: Pick<Exchange, "stopsOnDisconnect">): Ending {
   return stopsOnDisconnect ? "stopped" : "cancelled";
@@ -19,7 +21,13 @@ export function endingOnLeaving({ stopsOnDisconnect }: Pick<Exchange, "stopsOnDi
 /** How a call ends when its fetch throws. */
 export function endingOfFault(fault: unknown): Ending {
   for (let cause = fault, depth = 0; isObject(cause) && depth < 4; depth++) {
-    if (cause.syscall === "connect" || NEVER_CONNECTED.test(String(cause.code))) return "unreachable";
+    const { syscall, code, message } = cause;
+    if (
+      syscall === "connect" ||
+      NEVER_SENT.code.test(String(code)) ||
+      NEVER_SENT.message.test(String(message))
+    )
+      return "unreachable";
     cause = cause.cause ?? (cause instanceof AggregateError ? cause.errors[0] : undefined);
   }
   return "broken";

@@ -69,7 +69,7 @@ export interface BookingResult extends WriteResult {
 export interface Claim {
   /** Calls that the earlier writer left open, now interrupted, with their holds assumed. */
   readonly interrupted: readonly ModelUsageRecord[];
-  /** Every record of its descendants, their open calls interrupted likewise. */
+  /** Every record of its descendants and of the scopes that it rolled over into, their open calls interrupted likewise. */
   readonly descendantRecords: readonly UsageRecord[];
   readonly descendantToolCalls: number;
   /** Plain holds of the scope and its descendants that were never released. */
@@ -89,8 +89,8 @@ export interface MeterLedger {
   findRecord(recordId: string): Promise<UsageRecord | null>;
   /** The latest record of this response that the provider may still be generating. */
   findSuspended(provider: string | null, responseId: string): Promise<ModelUsageRecord | null>;
-  /** Stores a newer version of a suspended record for any run, and raises its scope's sequence by one. */
-  refine(record: ModelUsageRecord): Promise<BookingResult>;
+  /** Stores a newer version of a record for any run, and raises its scope's sequence by one. */
+  refine(record: ModelUsageRecord): Promise<WriteResult>;
   /** Entries saved from the console. It is the same array until one of them changes. */
   savedPrices(): Promise<readonly unknown[]>;
 }

@@ -4,7 +4,6 @@ import type { RunState } from "../usage/snapshot.ts";
 import type { RunUsageSummary } from "../usage/summary.ts";
 import { AGENT_WORK, currentContext, runInContext } from "./context.ts";
 import type { Engine } from "./engine.ts";
-import { withinGrace } from "./open-work.ts";
 import type { RunOptions } from "./options.ts";
 import { refusalOf } from "./refusal.ts";
 import type { RunResult } from "./run.ts";
@@ -22,9 +21,9 @@ export function startRun(engine: Engine, options: RunOptions, setup: Omit<RunSet
     ...setup,
   });
   if (options.resumeUsage) {
-    const { page } = run.books;
     for (const record of run.books.records()) {
-      if (record.kind !== "model" || !isSuspended(record) || !page.scope.has(record.recordId)) continue;
+      if (record.kind !== "model" || !isSuspended(record)) continue;
+      const page = run.books.page.scope.has(record.recordId) ? run.books.page : null;
       trackSuspension({ run, page, recordId: record.recordId, hold: null, countsToolCalls: true }, record);
     }
   }
@@ -63,11 +62,27 @@ export function accountingOf<Output>(run: RunNode, output: Output): RunResult<Ou
   return new Result(run, output);
 }
 
-/** Puts the run's accounting on an error of ours. It is not enumerable, so that logging the error leaves it out. */
-export function withAccounting(error: unknown, run: RunNode): unknown {
+/** Errors that a run has thrown, and that carry its accounting. */
+const thrownErrors = new WeakSet<object>();
+
+function copyOf(error: RunmeterError): RunmeterError {
+  const copy = Object.setPrototypeOf(new Error(), Object.getPrototypeOf(error)) as RunmeterError;
+  return Object.defineProperties(copy, {
+    ...Object.getOwnPropertyDescriptors(error),
+    stack: { value: error.stack, configurable: true },
+  });
+}
+
+/**
+ * Puts the run's accounting on an error of ours, unenumerable so that logging the error leaves it out. One
+ * refusal can stop a parent and many children, and each throws it with its own.
+ */
+function withAccounting(error: unknown, run: RunNode): unknown {
   if (!(error instanceof RunmeterError)) return error;
+  const own = thrownErrors.has(error) ? copyOf(error) : error;
   const accounting = accountingOf(run, undefined);
-  return Object.defineProperties(error, {
+  thrownErrors.add(own);
+  return Object.defineProperties(own, {
     usage: { configurable: true, value: accounting.usage },
     usageRecords: { configurable: true, value: accounting.usageRecords },
     state: { configurable: true, get: () => accounting.state },
@@ -76,17 +91,16 @@ export function withAccounting(error: unknown, run: RunNode): unknown {
 }
 
 /** Marks the run's end, and delivers what remains. Undefined when there is nothing to wait for. */
-function closeBooks(run: RunNode): Promise<unknown> | undefined {
+function closeBooks(run: RunNode, hasFailed: boolean): Promise<unknown> | undefined {
   for (const abandon of run.openHolds ?? []) abandon();
   const { delivery } = run.books.page;
-  if (delivery === null) return undefined;
   const pending = run.pendingDeliveries();
-  if (run.books.isStored) {
+  if (delivery !== null && run.books.isStored) {
     delivery.end(run.engine.now());
     if (!pending.has(delivery)) void delivery.send();
   }
-  run.engine.outlast(run.engine.work);
-  return pending.size === 0 ? undefined : Promise.all([...pending].map((each) => each.send()));
+  if (pending.size === 0) return undefined;
+  return Promise.all([...pending].map((each) => (hasFailed ? each.withinGrace(each.send()) : each.send())));
 }
 
 /** Calls `fn` within `run`, and settles when it does. Calls that it leaves open are still the run's. */
@@ -97,15 +111,16 @@ export async function executeRun<Output>(
   let output!: Awaited<Output>;
   let thrown: { readonly error: unknown } | null = null;
   try {
-    if (run.isResuming)
-      await run.prepare().catch((fault: unknown) => Promise.reject(run.refuseUnstored(fault)));
+    if (run.isResuming) await run.prepareOrRefuse();
     run.signal?.throwIfAborted();
     output = await runInContext(run, AGENT_WORK, null, fn);
   } catch (error) {
-    thrown = { error: refusalOf(error) ?? error };
+    // An SDK's error stands for our refusal. One that wraps what a child threw is the callback's own.
+    const refusal = refusalOf(error);
+    thrown = { error: refusal === undefined || thrownErrors.has(refusal) ? error : refusal };
   }
-  const delivered = closeBooks(run);
-  if (delivered !== undefined) await ((thrown ?? run.failure) ? withinGrace(delivered) : delivered);
+  const delivered = closeBooks(run, thrown !== null || run.failure !== null);
+  if (delivered !== undefined) await delivered;
   run.hasEnded = true;
   const { failure } = run;
   if (thrown === null && failure === null) return accountingOf(run, output);
@@ -117,7 +132,7 @@ export async function executeRun<Output>(
 
 export async function endRun(run: RunNode): Promise<RunResult<undefined>> {
   await run.work.idle();
-  await closeBooks(run);
+  await closeBooks(run, false);
   run.hasEnded = true;
   try {
     await run.flush();

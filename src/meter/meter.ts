@@ -42,7 +42,7 @@ export function createMeter(options: MeterOptions = {}): Meter {
     },
     start: (runOptions = {}) => handleOf(startRun(engine, runOptions, { lifetime: "long" })),
     async flush() {
-      await engine.work.idle();
+      await engine.work.present();
       await redeliver(engine.undelivered);
     },
   };

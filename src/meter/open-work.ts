@@ -1,34 +1,45 @@
-/** Counts work in progress, so that somebody can wait for the end of it. */
-export class OpenWork {
-  readonly #parent: OpenWork | null;
-  #count = 0;
-  #waiting: (() => void)[] = [];
+/** One piece of work in progress, such as a call from its admission to its delivery. */
+export class Task {
+  readonly #lists: readonly Set<Task>[];
+  #ended: Promise<void> | undefined;
+  #resolve: (() => void) | undefined;
 
-  constructor(parent: OpenWork | null) {
-    this.#parent = parent;
+  constructor(lists: readonly Set<Task>[]) {
+    this.#lists = lists;
+    for (const list of lists) list.add(this);
   }
 
-  enter(): void {
-    this.#count++;
-    this.#parent?.enter();
+  /** Ask before it ends. */
+  get ended(): Promise<void> {
+    return (this.#ended ??= new Promise((resolve) => (this.#resolve = resolve)));
   }
 
-  leave(): void {
-    if (--this.#count === 0 && this.#waiting.length > 0)
-      for (const resolve of this.#waiting.splice(0)) resolve();
-    this.#parent?.leave();
-  }
-
-  async idle(): Promise<void> {
-    if (this.#count > 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+  end(): void {
+    for (const list of this.#lists) list.delete(this);
+    this.#resolve?.();
   }
 }
 
-const GRACE_MS = 5_000;
+/** The tasks of a run and its descendants, or of a whole meter. */
+export class OpenWork {
+  readonly #tasks = new Set<Task>();
+  readonly #lists: readonly Set<Task>[];
 
-/** After a failure, delivery must not keep the original error from its caller for long. */
-export async function withinGrace(work: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, GRACE_MS)))]);
-  clearTimeout(timer);
+  constructor(parent: OpenWork | null) {
+    this.#lists = parent === null ? [this.#tasks] : [this.#tasks, ...parent.#lists];
+  }
+
+  begin(): Task {
+    return new Task(this.#lists);
+  }
+
+  /** Waits for the tasks that are open now. A busy meter is never without any. */
+  async present(): Promise<void> {
+    await Promise.all(Array.from(this.#tasks, (task) => task.ended));
+  }
+
+  /** Waits until there are none. */
+  async idle(): Promise<void> {
+    while (this.#tasks.size > 0) await this.present();
+  }
 }

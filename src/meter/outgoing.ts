@@ -2,6 +2,15 @@ import type { Fetch } from "./options.ts";
 
 type Input = Parameters<Fetch>[0];
 
+/** By its shape, since the `undici` package has a Request class of its own. */
+export function requestIn(input: Input): Request | undefined {
+  return typeof input === "object" && "url" in input ? input : undefined;
+}
+
+export function urlOf(input: Input): string {
+  return requestIn(input)?.url ?? (input as string | URL).toString();
+}
+
 /** A request as the caller made it, in a form that can be read and then sent. */
 export class Outgoing {
   readonly body: string | FormData | null;
@@ -16,18 +25,27 @@ export class Outgoing {
 
   /** For a body that must be consumed to be read. The caller's bytes are what is sent. */
   static async buffer(input: Input, init: RequestInit | undefined): Promise<Outgoing> {
-    const request = new Request(input, init);
+    const given = requestIn(input);
+    const { method, redirect, headers, signal, body } = given ?? {};
+    const settings = {
+      method,
+      redirect,
+      ...init,
+      headers: init?.headers ?? headers,
+      signal: init?.signal ?? signal,
+    };
+    const request = new Request(urlOf(input), {
+      ...settings,
+      signal: null,
+      body: init?.body ?? body,
+      duplex: "half",
+    });
     const bytes = new Uint8Array(await request.arrayBuffer());
     const isForm = request.headers.get("content-type")?.startsWith("multipart/");
-    const body = isForm
+    const content = isForm
       ? await new Response(bytes, { headers: request.headers }).formData().catch(() => null)
       : new TextDecoder().decode(bytes);
-    const signal = init?.signal ?? (input instanceof Request ? input.signal : null);
-    return new Outgoing(
-      request.url,
-      { ...settingsOf(request), ...init, headers: request.headers, signal, body: bytes },
-      body,
-    );
+    return new Outgoing(request.url, { ...settings, headers: request.headers, body: bytes }, content);
   }
 
   get url(): string {
@@ -35,12 +53,12 @@ export class Outgoing {
   }
 
   get headers(): Headers | Readonly<Record<string, string>> {
-    const headers = this.#init?.headers ?? (this.#input instanceof Request ? this.#input.headers : {});
+    const headers = this.#init?.headers ?? requestIn(this.#input)?.headers ?? {};
     return Array.isArray(headers) ? new Headers(headers) : (headers as Headers | Record<string, string>);
   }
 
   get signal(): AbortSignal | undefined {
-    return this.#init?.signal ?? (this.#input instanceof Request ? this.#input.signal : undefined);
+    return this.#init?.signal ?? requestIn(this.#input)?.signal;
   }
 
   /** `body` is null for the caller's own. */
@@ -65,7 +83,7 @@ export class Outgoing {
   #initWith(body: string, signal: AbortSignal | undefined): RequestInit {
     const { headers } = this;
     const statesLength =
-      headers instanceof Headers
+      typeof headers.has === "function"
         ? headers.has("content-length")
         : Object.keys(headers).some((name) => name.toLowerCase() === "content-length");
     if (!statesLength) return { ...this.#init, headers, body, signal };
@@ -73,12 +91,4 @@ export class Outgoing {
     copy.delete("content-length");
     return { ...this.#init, headers: copy, body, signal };
   }
-}
-
-function settingsOf({ method, redirect, credentials, keepalive }: Request): RequestInit {
-  return { method, redirect, credentials, keepalive };
-}
-
-export function urlOf(input: Input): string {
-  return typeof input === "string" ? input : input instanceof Request ? input.url : input.href;
 }

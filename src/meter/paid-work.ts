@@ -4,11 +4,11 @@ import { Hold } from "../budget/hold.ts";
 import { newId } from "../usage/ids.ts";
 import { type Amount, checkAmount, type Money } from "../usage/money.ts";
 import { checkReceipt, receiptRecordId } from "../usage/receipts.ts";
-import type { Attribution, ProviderUsageRecord } from "../usage/records.ts";
+import { type Attribution, costOf, type ProviderUsageRecord } from "../usage/records.ts";
 import { recordConflict } from "../usage/revisions.ts";
 import type { Page } from "./books.ts";
 import type { RunNode } from "./run-node.ts";
-import { warnOfUnknownCost } from "./settlement.ts";
+import { warnOfOverrun, warnOfUnknownCost } from "./settlement.ts";
 import { checkRecordSize } from "./usage-events.ts";
 
 /** Whether this receipt was paid before. Throws if it was, with other facts. */
@@ -44,20 +44,22 @@ export async function recordReceipt(run: RunNode, init: unknown, attribution: At
     receipt,
   });
   checkRecordSize(record);
-  const page = run.books.reserve();
-  run.work.enter();
+  const task = run.engine.begin(run.work);
+  let page: Page | undefined;
   try {
+    if (run.isResuming) await run.prepareOrRefuse();
+    page = run.books.reserve();
     if (await isRepeat(run, record)) return await hold?.release();
     run.books.put(page, record);
     if (run.engine.ledger !== null) run.books.markStored();
     warnOfUnknownCost(run, record);
     const breach = run.account.enforce(({ limits, used }) => limits.checkCost(used));
     const error = breach && run.refuse(breach);
-    const [, failure] = await Promise.all([hold?.release(), page.delivery?.send()]);
+    const [, failure] = await Promise.all([hold?.settle(record), page.delivery?.send()]);
     if (error ?? failure) throw error ?? failure;
   } finally {
-    page.scope.reserved--;
-    run.work.leave();
+    if (page !== undefined) page.scope.reserved--;
+    task.end();
   }
 }
 
@@ -91,7 +93,9 @@ export class PlainHold {
         throw run.refuseUnstored(fault);
       });
     if (refusal !== null) throw run.refuse(refusal);
-    (run.openHolds ??= new Set()).add(plain.#abandon);
+    // After the run's end, nothing else would ever give it up.
+    if (run.hasEnded) plain.#abandon();
+    else (run.openHolds ??= new Set()).add(plain.#abandon);
     return plain;
   }
 
@@ -99,7 +103,16 @@ export class PlainHold {
     if (this.#state !== "released") await this.#close("released", 0n);
   }
 
-  readonly #abandon = (): void => void this.#close("abandoned", this.#hold.amount?.picos ?? 0n);
+  /** A receipt that is not in dollars leaves the cost unknown, so the hold is assumed in its place. */
+  async settle(record: ProviderUsageRecord): Promise<void> {
+    const overrun = costOf(record)?.subtract(this.amount);
+    if (overrun === undefined)
+      return this.#state === "open" ? this.#close("abandoned", this.amount.picos) : undefined;
+    if (overrun.picos > 0n) warnOfOverrun(this.#run, record, overrun);
+    await this.release();
+  }
+
+  readonly #abandon = (): void => void this.#close("abandoned", this.amount.picos);
 
   async #close(state: "abandoned" | "released", assumedPicos: bigint): Promise<void> {
     for (const account of this.#run.account.chain)

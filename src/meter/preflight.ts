@@ -1,4 +1,4 @@
-import type { Refusal } from "../budget/account.ts";
+import type { Account, Refusal } from "../budget/account.ts";
 import type { RequestDemand } from "../budget/request-demand.ts";
 import type { Pricer } from "../pricing/contract.ts";
 import { messageOf, RunmeterError } from "../usage/errors.ts";
@@ -38,13 +38,13 @@ export async function askHost(
   }
 }
 
-/** Counts the request's input, and tests the limits as if it had been sent. */
+/** Counts the request's input, and gives the test of the limits as if it had been sent. */
 export async function countAhead(
   run: RunNode,
   request: CallRequest,
   demand: RequestDemand,
   pricer: Pricer,
-): Promise<Refusal | null> {
+): Promise<Refusal | ((account: Account) => void)> {
   const { provider, modelId } = request;
   const unavailable = (why: string, cause?: unknown): Refusal => {
     const message = `countTokensBeforeRequest cannot count this request to ${modelId ?? request.host}: ${why}`;
@@ -52,10 +52,11 @@ export async function countAhead(
   };
   let inputTokens: number | null;
   try {
-    inputTokens = await demand.count();
+    inputTokens = await demand.count(true);
   } catch (cause) {
     request.signal?.throwIfAborted();
-    return unavailable(messageOf(cause), cause);
+    // A transport's message can quote a header, and so a key.
+    return unavailable(cause instanceof RunmeterError ? cause.message : "the count failed", cause);
   }
   if (inputTokens === null) {
     return unavailable(
@@ -75,7 +76,7 @@ export async function countAhead(
     passes: null,
     providerCost: null,
   });
-  return run.account.enforce(({ limits, used }) => {
+  return ({ limits, used }) => {
     limits.checkPerRequestInputTokens(inputTokens, "before_request");
     limits.checkBeforeRequest({
       requests: used.requests,
@@ -83,5 +84,5 @@ export async function countAhead(
       outputTokens: used.outputTokens,
       cost: addKnown(used.cost, cost),
     });
-  });
+  };
 }

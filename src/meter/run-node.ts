@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { Account, type Refusal } from "../budget/account.ts";
 import { DEFAULT_LIMITS, NO_LIMITS, UsageLimits } from "../budget/limits.ts";
 import type { Pricer } from "../pricing/contract.ts";
@@ -6,6 +7,7 @@ import { checkLabel } from "../usage/arguments.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { newId } from "../usage/ids.ts";
 import { checkAmount } from "../usage/money.ts";
+import { eitherSignal } from "../usage/signals.ts";
 import type { RunState } from "../usage/snapshot.ts";
 import { checkTags, type Tags } from "../usage/tags.ts";
 import { Books } from "./books.ts";
@@ -72,6 +74,8 @@ export class RunNode implements Audience {
     const { previousState } = options;
     this.baseState = () => previousState;
     this.signal = eitherSignal(options.signal, parent?.signal);
+    // Each open call listens to it.
+    if (options.signal !== undefined) setMaxListeners(0, this.signal!);
     this.work = new OpenWork(parent?.work ?? engine.work);
 
     const isBudgeted = budget !== null || parent?.account.chain.some((each) => each.budget !== null);
@@ -134,6 +138,10 @@ export class RunNode implements Audience {
     return this.#preparing;
   }
 
+  async prepareOrRefuse(): Promise<void> {
+    await this.prepare().catch((fault: unknown) => Promise.reject(this.refuseUnstored(fault)));
+  }
+
   /** Why this run's own caller must hear of a failure, if so. */
   get failure(): Error | null {
     if (this.signal?.aborted) return this.#stop ?? asError(this.signal.reason);
@@ -154,7 +162,7 @@ export class RunNode implements Audience {
     } else if (by === "shared") {
       // An ancestor with fewer tags may lie outside the budget.
       for (const run of this.chain) {
-        if (run.lifetime !== "bounded" || run.tags !== this.tags) break;
+        if (run.lifetime !== "bounded" || Object.keys(run.tags).length < Object.keys(this.tags).length) break;
         run.#stop ??= error;
       }
     } else {
@@ -220,19 +228,13 @@ export class RunNode implements Audience {
     const resumed = this.#resumed;
     if (resumed !== null) {
       const claim = await ledger.claim(this.books.page.scope.identity, resumed.snapshot.sequence);
-      this.books.resumeFromLedger(claim, resumed);
+      const untold = this.books.resumeFromLedger(claim, resumed);
+      for (const record of untold) this.engine.announce(await ledger.refine(record));
       this.#resumed = null;
     }
     const inherited = await this.chain[1]?.prepare();
     return (this.pricer = inherited ?? this.#frozenPricer.withSavedPrices(await ledger.savedPrices()));
   }
-}
-
-export function eitherSignal(
-  a: AbortSignal | undefined,
-  b: AbortSignal | undefined,
-): AbortSignal | undefined {
-  return a && b && a !== b ? AbortSignal.any([a, b]) : (a ?? b);
 }
 
 export function asError(reason: unknown): Error {

@@ -1,5 +1,6 @@
 import type { Refusal } from "../budget/account.ts";
 import type { Hold } from "../budget/hold.ts";
+import type { Money } from "../usage/money.ts";
 import { costOf, type ModelUsageRecord, type UsageRecord } from "../usage/records.ts";
 import type { Observation } from "../wire/contract.ts";
 import type { Page } from "./books.ts";
@@ -9,7 +10,8 @@ import { isSuspended } from "./state.ts";
 /** A model call's place in its run, which later polls of a background response go on to use. */
 export interface Generation {
   readonly run: RunNode;
-  readonly page: Page;
+  /** Null for a descendant's call from before a resume. */
+  readonly page: Page | null;
   readonly recordId: string;
   /** Null after a resume. */
   readonly hold: Hold | null;
@@ -27,6 +29,17 @@ export function trackSuspension(generation: Generation, record: ModelUsageRecord
   suspended.set(suspensionKey(record.providerName, record.providerResponseId), generation);
 }
 
+function describe(record: UsageRecord): string {
+  return record.kind === "model" ? `A call to ${record.modelName}` : `A ${record.receipt.product} receipt`;
+}
+
+export function warnOfOverrun({ engine }: RunNode, record: UsageRecord, overrun: Money): void {
+  engine.warn(
+    "BudgetOverrunWarning",
+    `${describe(record)} cost $${String(overrun)} more than was held for it`,
+  );
+}
+
 export function warnOfUnknownCost(run: RunNode, record: UsageRecord): void {
   if (costOf(record) !== null || isSuspended(record)) return;
   const limited = run.chain.filter(
@@ -34,10 +47,11 @@ export function warnOfUnknownCost(run: RunNode, record: UsageRecord): void {
   );
   if (limited.length === 0) return;
   for (const each of limited) each.warnedOfUnknownCost = true;
-  const what =
-    record.kind === "model" ? `A call to ${record.modelName}` : `A ${record.receipt.product} receipt`;
   const why = record.kind === "model" ? ` ${record.pricingReason}` : "";
-  run.engine.warn("CostNotFoundWarning", `${what} has no cost, so costLimit does not count it.${why}`);
+  run.engine.warn(
+    "CostNotFoundWarning",
+    `${describe(record)} has no cost, so costLimit does not count it.${why}`,
+  );
 }
 
 /** Books a response and tests the limits on it. Returns the error that it earns, if any. */
@@ -50,10 +64,7 @@ export function settle(
   run.books.put(page, record);
   if (isSuspended(record)) trackSuspension(generation, record);
   warnOfUnknownCost(run, record);
-  if (record.overrun !== null) {
-    const message = `A call to ${record.modelName} cost $${String(record.overrun)} more than was held for it`;
-    run.engine.warn("BudgetOverrunWarning", message);
-  }
+  if (record.overrun !== null) warnOfOverrun(run, record, record.overrun);
   const refusal = seen && checkResponse(generation, record, seen);
   return refusal && run.refuse(refusal);
 }
@@ -74,6 +85,6 @@ function checkResponse(generation: Generation, record: ModelUsageRecord, seen: O
   if (cut) return cut;
   if (!countsToolCalls || seen.toolCalls === 0) return null;
   const refusal = account.checkToolCalls(seen.toolCalls);
-  if (refusal === null) run.books.addToolCalls(seen.toolCalls, page);
+  if (refusal === null) run.books.addToolCalls(seen.toolCalls, page ?? undefined);
   return refusal;
 }

@@ -1,17 +1,16 @@
 import * as z from "zod/mini";
-import { isCount } from "../usage/arguments.ts";
 import { RunmeterError } from "../usage/errors.ts";
 import { Money } from "../usage/money.ts";
 import { recordFromJSON } from "../usage/record-json.ts";
 import type { UsageRecord } from "../usage/records.ts";
-import { parseWith } from "../usage/schema.ts";
+import { countSchema, parseWith } from "../usage/schema.ts";
 import {
-  accountingOf,
   type RunState,
   toPlainJSON,
   USAGE_STATE_KEY,
   USAGE_STATE_VERSION,
   UsageSnapshot,
+  usageSectionOf,
 } from "../usage/snapshot.ts";
 import { TALLY_COUNTERS, Tally } from "../usage/summary.ts";
 import type { RunOptions } from "./options.ts";
@@ -19,6 +18,8 @@ import type { RunOptions } from "./options.ts";
 /** All that a run and its descendants had used when its state was taken. */
 export interface Accounting {
   readonly snapshot: UsageSnapshot;
+  /** False if the ledger or the reporter had yet to take some of the snapshot. */
+  readonly isDelivered: boolean;
   /** Descendants' records, and calls that were still open. */
   readonly otherRecords: readonly UsageRecord[];
   readonly descendantToolCalls: number;
@@ -42,9 +43,10 @@ export function exportState(previous: RunState | undefined, accounting: Accounti
 }
 
 function accountingSchema() {
-  const count = z.custom<number>(isCount, "must be a whole number of 0 or more");
+  const count = countSchema();
   const amount = z.string().check(z.regex(/^\d{1,30}(\.\d{1,12})?$/, "must be an amount of dollars"));
   return z.object({
+    isDelivered: z.boolean(),
     otherRecords: z.array(z.unknown()),
     descendantToolCalls: count,
     carried: z.object({
@@ -62,7 +64,7 @@ function accountingSchema() {
 let schema: ReturnType<typeof accountingSchema> | undefined;
 
 function readAccounting(state: RunState): Accounting | null {
-  const json = accountingOf(state);
+  const json = usageSectionOf(state);
   if (json === null) return null;
   const data = parseWith((schema ??= accountingSchema()), json, USAGE_STATE_KEY, "usage_state_invalid");
   const { spent, assumed, ...counts } = data.carried;
@@ -70,6 +72,7 @@ function readAccounting(state: RunState): Accounting | null {
   return {
     snapshot: UsageSnapshot.fromJSON(json.snapshot),
     otherRecords: data.otherRecords.map((record, index) => recordFromJSON(record, `otherRecords.${index}`)),
+    isDelivered: data.isDelivered,
     descendantToolCalls: data.descendantToolCalls,
     carried: Object.assign(new Tally(), counts, amounts),
     openHolds: Money.from(data.openHolds),
@@ -84,7 +87,8 @@ export function isSuspended(record: UsageRecord): boolean {
 export function previousAccounting({ previousState, resumeUsage, threadId }: RunOptions): Accounting | null {
   const accounting = previousState === undefined ? null : readAccounting(previousState);
   if (!resumeUsage) {
-    if (!accounting?.snapshot.records.some(isSuspended)) return accounting;
+    const records = accounting?.snapshot.records.concat(accounting.otherRecords);
+    if (!records?.some(isSuspended)) return accounting;
     const message = "The state has a response that the provider is still generating; pass resumeUsage: true";
     throw new RunmeterError("usage_resume_required", message);
   }

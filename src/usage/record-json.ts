@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { isCount, isObject } from "./arguments.ts";
+import { isObject } from "./arguments.ts";
 import { storableDetails } from "./details.ts";
 import { messageOf, RunmeterError } from "./errors.ts";
 import { checkAmount, type Money } from "./money.ts";
@@ -12,7 +12,7 @@ import {
   USAGE_STATUSES,
   type UsageRecord,
 } from "./records.ts";
-import { parseWith } from "./schema.ts";
+import { countSchema, parseWith } from "./schema.ts";
 import { RequestUsage, TOKEN_COUNTERS, type UsageCounts } from "./usage.ts";
 
 /** The usage of a record: frozen, and with only the details that may be stored. */
@@ -28,7 +28,7 @@ export function frozenUsage(counts: UsageCounts, cost: Money | null): Readonly<R
 function recordSchema() {
   const optional = <Schema extends z.ZodMiniType>(schema: Schema) => z._default(z.nullable(schema), null);
   const text = optional(z.string());
-  const count = z.custom<number>(isCount, "must be a whole number of 0 or more");
+  const count = countSchema();
   const instant = z.iso.datetime({ offset: true });
   const counts = z.object({
     ...Object.fromEntries(TOKEN_COUNTERS.map((counter) => [counter, z.optional(count)])),

@@ -1,5 +1,11 @@
 import * as z from "zod/mini";
+import { isCount } from "./arguments.ts";
 import { type ErrorCode, RunmeterError } from "./errors.ts";
+
+/** @internal */
+export function countSchema() {
+  return z.custom<number>(isCount, "must be a whole number of 0 or more");
+}
 
 function explain(issue: z.core.$ZodRawIssue): string {
   switch (issue.code) {

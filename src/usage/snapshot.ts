@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
-import { isCount, isObject } from "./arguments.ts";
+import { isObject } from "./arguments.ts";
 import { RunmeterError } from "./errors.ts";
 import { recordFromJSON } from "./record-json.ts";
 import type { Lineage, UsageRecord } from "./records.ts";
 import { recordConflict, revisionFault, sameRecord } from "./revisions.ts";
-import { parseWith } from "./schema.ts";
+import { countSchema, parseWith } from "./schema.ts";
 import { type RunUsageSummary, summarizeUsage } from "./summary.ts";
 
 /** Plain JSON. Accounting is under `runmeter.usage`; the other keys are the host's or the agent's. */
@@ -30,7 +30,7 @@ const LINEAGE_FIELDS = ["runId", "agentInstanceId", "parentAgentInstanceId", "de
 const IDENTITY_FIELDS = ["usageId", "threadId", ...LINEAGE_FIELDS] as const;
 
 function snapshotSchema() {
-  const count = z.custom<number>(isCount, "must be a whole number of 0 or more");
+  const count = countSchema();
   return z.object({
     schemaVersion: z.literal(USAGE_STATE_VERSION),
     usageId: z.string(),
@@ -77,7 +77,7 @@ export class UsageSnapshot implements SnapshotHeader {
     this.toolCalls = header.toolCalls;
     this.#records = typeof records === "function" ? records : Object.freeze([...records]);
     this.#summary = summary;
-    Object.freeze(this);
+    Object.freeze(Object.defineProperties(this, OWN_ACCESSORS));
   }
 
   static fromJSON(json: unknown): UsageSnapshot {
@@ -97,7 +97,7 @@ export class UsageSnapshot implements SnapshotHeader {
 
   /** The snapshot in exported state, or null if it holds no accounting. */
   static fromState(state: RunState): UsageSnapshot | null {
-    const accounting = accountingOf(state);
+    const accounting = usageSectionOf(state);
     return accounting && UsageSnapshot.fromJSON(accounting.snapshot);
   }
 
@@ -112,7 +112,7 @@ export class UsageSnapshot implements SnapshotHeader {
 
   /** `checkpoint` with the later of its accounting and this one. Nothing else in it changes. */
   restore<State extends RunState>(checkpoint: State): State {
-    const accounting = accountingOf(checkpoint);
+    const accounting = usageSectionOf(checkpoint);
     if (accounting === null) {
       throw new RunmeterError("usage_state_missing", `The checkpoint has no "${USAGE_STATE_KEY}"`);
     }
@@ -121,16 +121,25 @@ export class UsageSnapshot implements SnapshotHeader {
   }
 
   toJSON(): SnapshotHeader & { schemaVersion: number; records: readonly UsageRecord[] } {
-    return { schemaVersion: USAGE_STATE_VERSION, ...(this as SnapshotHeader), records: this.records };
+    const { summary: _derived, ...stored } = this as SnapshotHeader &
+      Pick<UsageSnapshot, "records" | "summary">;
+    return { schemaVersion: USAGE_STATE_VERSION, ...stored };
   }
 }
+
+// As its own fields, the records and the summary survive a spread or a `structuredClone`.
+const { records, summary } = Object.getOwnPropertyDescriptors(UsageSnapshot.prototype);
+const OWN_ACCESSORS = {
+  records: { ...records, enumerable: true },
+  summary: { ...summary, enumerable: true },
+};
 
 export function toPlainJSON(value: unknown): unknown {
   return JSON.parse(JSON.stringify(value));
 }
 
 /** The accounting section of exported state, in a version that we can read. */
-export function accountingOf(state: unknown): Record<string, unknown> | null {
+export function usageSectionOf(state: unknown): Record<string, unknown> | null {
   if (!isObject(state)) {
     throw new RunmeterError(
       "usage_state_invalid",

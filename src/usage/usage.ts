@@ -111,7 +111,10 @@ abstract class Usage implements TokenCounts {
   opentelemetryAttributes(): Record<string, number> {
     const attributes: Record<string, number> = {};
     for (const [name, count] of Object.entries(this.details)) {
-      if (count != null && !RECOGNISED.has(name)) attributes[`gen_ai.usage.details.${name}`] = count;
+      const counter = TOKEN_COUNTERS.find((each) => STORED_NAMES[each][0] === name);
+      const isRepeat =
+        name === "input_tokens" || name === "output_tokens" || (counter && this[counter] !== 0);
+      if (count != null && !isRepeat) attributes[`gen_ai.usage.details.${name}`] = count;
     }
     for (const counter of TOKEN_COUNTERS) {
       if (this[counter] !== 0) attributes[`gen_ai.usage.${ATTRIBUTE_NAMES[counter]}`] = this[counter];
@@ -172,11 +175,11 @@ export class RunUsage extends Usage {
   }
 
   /** A `RequestUsage` leaves `requests` alone: the run counts the request itself. */
-  incr(other: RunUsage | RequestUsage): void {
-    this.accumulate(other, 1);
+  incr(other: RunUsage | RequestUsage | UsageInit): void {
+    this.accumulate(other instanceof Usage ? other : new RunUsage(other), 1);
   }
 
-  add(other: RunUsage | RequestUsage): RunUsage {
+  add(other: RunUsage | RequestUsage | UsageInit): RunUsage {
     const sum = new RunUsage(this);
     sum.incr(other);
     return sum;

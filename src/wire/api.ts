@@ -63,4 +63,6 @@ export interface Api {
   /** Whether a stream must be asked for its usage, and can be. */
   asksForUsage?(call: Call): boolean;
   countRequest?(call: Call): CountRequest | null;
+  /** For an API that cannot count: a request whose answer gives an upper bound on the input. */
+  boundRequest?(call: Call): CountRequest | null;
 }

@@ -31,8 +31,14 @@ export function boundOf(api: Api, call: Call, editable: boolean): RequestBound |
     unboundedOutput: false,
     ...own,
     hiddenInput,
+    hidesOnlyHistory: own.hiddenInput !== true && hidesOnlyHistory(api, call.request),
     lowestCap: editable && capFields.length > 0 ? Math.min(own.lowestCap ?? 1, outputCap ?? Infinity) : null,
   };
+}
+
+function hidesOnlyHistory({ continues, dialogue }: Api, request: Json): boolean {
+  if (continues === undefined || request[continues] == null) return false;
+  return !inspectRequest({ ...request, [continues]: null }, dialogue).hiddenInput;
 }
 
 export function requestedTiers(value: unknown): readonly string[] | null {
@@ -43,6 +49,7 @@ export function requestedTiers(value: unknown): readonly string[] | null {
 
 /** The request's own model, then the others that may serve it. */
 export function modelsOf({ modelId }: Call, others: readonly unknown[]): string[] {
+  if (others.length === 0) return modelId === null ? [] : [modelId];
   return [...new Set([modelId, ...others].flatMap((model) => labelOf(model) ?? []))];
 }
 

@@ -34,6 +34,8 @@ export interface RequestBound extends Omit<BillingRange, "provider" | "at"> {
   readonly inputTokens: number;
   /** The body does not show all input (media, files, stored history): only a count or the context window bounds it. */
   readonly hiddenInput: boolean;
+  /** All that is hidden is the earlier response that the request continues. */
+  readonly hidesOnlyHistory?: boolean;
   /** The request's own cap on output. It is 0 where there is no output, as for embeddings. */
   readonly outputCap: number | null;
   /** The lowest cap that keeps the request valid, or null if its cap cannot be set at all. */
@@ -95,8 +97,8 @@ export interface Exchange {
   bound(): RequestBound | null;
   /** Null where the body does not show the whole conversation. */
   conversation(): Conversation | null;
-  /** Null where the API has no count endpoint or the request is signed. */
-  countRequest(): CountRequest | null;
+  /** Null where the API has no count endpoint or the request is signed. Unless `exact`, an upper bound will do. */
+  countRequest(exact: boolean): CountRequest | null;
   /** The body to send with this output cap, and asking a stream for its usage. Null is the caller's own. */
   body(outputCap: number | null): string | null;
   /** Whether the provider can bill a request that it answered with this error status and parsed body. */

@@ -90,8 +90,10 @@ export class HttpExchange implements Exchange, Call {
     return dialogue ? unlessTooDeep(() => conversationOf(this.request, dialogue)) : null;
   }
 
-  countRequest(): CountRequest | null {
-    return this.#isEditable() ? unlessTooDeep(() => this.#dialect?.countRequest?.(this) ?? null) : null;
+  countRequest(exact: boolean): CountRequest | null {
+    const api = this.#dialect;
+    if (api === null || !this.#isEditable()) return null;
+    return unlessTooDeep(() => api.countRequest?.(this) ?? (exact ? null : api.boundRequest?.(this)) ?? null);
   }
 
   body(outputCap: number | null): string | null {

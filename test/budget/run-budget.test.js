@@ -1,7 +1,9 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BudgetExceeded, createMeter, refusalOf, UsageLimitExceeded } from "runmeter";
 import { catalogPricing } from "runmeter/pricing";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { chat, listen, MESSAGES, post, RESPONSES, rejectionOf, scriptedMeter } from "../support/provider.js";
 import { greedyProvider, shareOf } from "./greedy.js";
 
@@ -126,6 +128,69 @@ describe("a long cached conversation", () => {
   });
 });
 
+describe("input that the body does not show", () => {
+  const counting =
+    (reply) =>
+    (_, { url }) =>
+      url.includes("input_tokens") ? Response.json({ input_tokens: 800 }) : reply;
+  const picture = { type: "image_url", image_url: { url: `data:image/png;base64,${"A".repeat(900_000)}` } };
+  const withPicture = {
+    model: "gpt-5.5",
+    max_completion_tokens: 500,
+    messages: prompt([{ type: "text", text: "Hm?" }, picture]),
+  };
+
+  test("is counted for an image in Chat, through the Responses endpoint", async () => {
+    const { meter, provider } = scriptedMeter(counting({}));
+    expect((await meter.run({ budget: "0.25" }, () => chat(meter.fetch, withPicture))).output.status).toBe(
+      200,
+    );
+    const [count] = provider.requests;
+    expect(count.url).toBe(`${RESPONSES}/input_tokens`);
+    expect(count.body.input[0].content).toEqual([
+      { type: "input_image", image_url: picture.image_url.url, detail: "auto" },
+    ]);
+  });
+
+  test("holds the context window where nothing can count it", async () => {
+    const { meter } = scriptedMeter((_, { url }) =>
+      url.includes("input_tokens") ? Response.json({}, { status: 404 }) : {},
+    );
+    await expect(meter.run({ budget: "5" }, () => chat(meter.fetch, withPicture))).rejects.toThrow(
+      "does not bound",
+    );
+  });
+
+  test("is counted before its window can crowd out other calls, or be assumed after a Stop", async () => {
+    const { meter } = scriptedMeter(counting({ hangAfter: 2 }));
+    const run = meter.start({ budget: "5" });
+    const body = {
+      model: "gpt-4.1",
+      input: "Go on",
+      previous_response_id: "resp_0",
+      max_output_tokens: 500,
+      stream: true,
+    };
+    for (const response of await times(10, () => post(run.fetch, RESPONSES, body)))
+      await response.body.cancel();
+    expect(run.remaining.budget.compare("4.9")).toBe(1);
+  });
+
+  test("needs no count where it is a response that the meter has seen", async () => {
+    const { meter, provider } = scriptedMeter({ id: "resp_1", input: 50_000 });
+    const run = meter.start({ budget: "1" });
+    const body = { model: "gpt-4.1", input: "Go on", max_output_tokens: 500, service_tier: "default" };
+    await post(run.fetch, RESPONSES, { ...body, input: "word ".repeat(40_000) });
+    expect((await post(run.fetch, RESPONSES, { ...body, previous_response_id: "resp_1" })).status).toBe(200);
+    expect(provider.requests).toHaveLength(2);
+    await expect(
+      meter.run({ budget: "0.1" }, () =>
+        post(meter.fetch, RESPONSES, { ...body, previous_response_id: "resp_1" }),
+      ),
+    ).rejects.toThrow("needs up to $0.10");
+  });
+});
+
 describe("the output cap", () => {
   const capOf = ({ body }) => body.max_completion_tokens ?? body.max_tokens;
 
@@ -183,13 +248,13 @@ describe("the output cap", () => {
     ).toBe(200);
   });
 
-  test("that we add takes at most half of what is free, and at least 16,384 tokens", async () => {
+  test("that we add takes a third of what is free, and at least 16,384 tokens", async () => {
     const { meter, provider } = scriptedMeter({ delayMs: 5 });
     await meter.run({ budget: "5" }, () => times(10, () => chat(meter.fetch, { model: "gpt-5.5" })));
     const caps = provider.requests.map(capOf);
-    expect(caps[0] * 75e-6).toBeLessThan(2.5);
-    expect([caps.length, Math.min(...caps), caps[0] > 30_000]).toEqual([10, 16_384, true]);
-    expect(provider.mostInFlight).toBeGreaterThanOrEqual(3);
+    expect(caps[0] * 75e-6).toBeLessThan(5 / 3);
+    expect([caps.length, Math.min(...caps), caps[0] > 21_000]).toEqual([10, 16_384, true]);
+    expect(provider.mostInFlight).toBeGreaterThanOrEqual(5);
   });
 
   test.each([2048, 4096, 8192])(
@@ -207,6 +272,16 @@ describe("the output cap", () => {
       expect(output.status).toBe(200);
     },
   );
+});
+
+test("a prompt that is too long does not lower a model's cap for later calls", async () => {
+  const pricing = catalogPricing({ pricingUpdates: { "openai:quillon-2": { input: "1", output: "10" } } });
+  const tooLong = () =>
+    Response.json({ error: { message: "Input tokens + max_tokens must be under 8193" } }, { status: 400 });
+  const { meter, provider } = scriptedMeter(({ user }) => (user === "long" ? tooLong() : {}), { pricing });
+  for (const user of ["short", "long", "short"])
+    await meter.run({ budget: "2" }, () => chat(meter.fetch, { model: "quillon-2", user }));
+  expect(provider.requests.at(-1).text).toBe(provider.requests[0].text);
 });
 
 describe("waiting for other calls' holds", () => {
@@ -333,6 +408,19 @@ describe("a cost that is never learned", () => {
     const run = scriptedMeter(timeout, { clock: () => now }).meter.start({ budget: "1" });
     await chat(run.fetch);
     expect([run.remaining.budget.equals("1"), run.usage.unknownCostRecords === 0]).toEqual([isFree, isFree]);
+  });
+
+  test("assumes nothing for a TLS handshake that was cut off, or a header that fetch refuses", async () => {
+    const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    onTestFinished(() => void server.close());
+    const run = createMeter().start({ budget: "1" });
+    const url = `https://127.0.0.1:${server.address().port}/v1/chat/completions`;
+    await rejectionOf(post(run.fetch, url, { model: "gpt-4o" }));
+    await rejectionOf(
+      post(run.fetch, url, { model: "gpt-4o" }, { headers: { authorization: "two\nlines" } }),
+    );
+    expect([String(run.remaining.budget), run.usage.requests]).toEqual(["1", 2]);
   });
 
   test("assumes nothing for a connection that never opened", async () => {

@@ -90,7 +90,9 @@ describe.each(databases)("a shared budget on $name", ({ create }) => {
     const body = { service_tier: "default" };
     const error = await rejectionOf(
       meter.run(acme, () =>
-        meter.run(async () => [await chat(meter.fetch, body), await chat(meter.fetch, body)]).catch(() => {}),
+        meter
+          .run(acme, async () => [await chat(meter.fetch, body), await chat(meter.fetch, body)])
+          .catch(() => {}),
       ),
     );
     expect(error).toBeInstanceOf(BudgetExceeded);

@@ -85,6 +85,26 @@ test("state with a suspended response must be resumed, and then a poll refines i
   expect([usage.requests, String(usage.cost)]).toEqual([1, "0.0005"]);
 });
 
+test("so must state in which a child's response is suspended", async () => {
+  const first = inTurn([QUEUED]).meter;
+  const { state } = await first.run(() => first.run(() => create(first.fetch)));
+  const { meter } = inTurn([reply("completed", 25)]);
+  await expect(meter.run({ previousState: state }, () => {})).rejects.toMatchObject({
+    code: "usage_resume_required",
+  });
+  const { usage } = await meter.run({ previousState: state, resumeUsage: true }, () => poll(meter.fetch));
+  expect([usage.requests, String(usage.cost)]).toEqual([1, "0.0005"]);
+});
+
+test("a suspended response that could cross a cost limit makes the next call wait for its end", async () => {
+  const { meter, provider } = inTurn([QUEUED, reply("completed", 1000)]);
+  const run = meter.start({ usageLimits: { costLimit: "0.01" } });
+  await create(run.fetch);
+  const next = create(run.fetch);
+  await poll(run.fetch);
+  expect([(await next).status, provider.requests.length]).toEqual([402, 2]);
+});
+
 test("under changed prices, it keeps its revision and known cost, and is not fully priced", async () => {
   const earlier = await afterPolls([reply("in_progress", 10)]);
   const pricing = catalogPricing({ pricingUpdates: { "openai:gpt-4o": { input: "99", output: "99" } } });
@@ -97,6 +117,17 @@ test("under changed prices, it keeps its revision and known cost, and is not ful
 });
 
 describe.each(databases)("with a ledger on $name", ({ create: createDatabase }) => {
+  test("a poll in another process frees the run's own budget", async () => {
+    const location = await createDatabase();
+    const { meter } = inTurn([QUEUED, {}], { ledger: await testLedger(location) });
+    const run = meter.start({ budget: "0.04" });
+    await create(run.fetch);
+    const waiting = create(run.fetch);
+    await poll(inTurn([reply("completed", 25)], { ledger: await testLedger(location) }).meter.fetch);
+    expect((await waiting).status).toBe(200);
+    expect(String((await run.end()).usage.cost)).toBe("0.00125");
+  });
+
   test("the hold stays until a poll from any process refines the original record", async () => {
     const location = await createDatabase();
     const [ledger, other] = [await testLedger(location), await testLedger(location)];

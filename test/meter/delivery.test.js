@@ -123,21 +123,28 @@ describe("a reporter", () => {
     expect(onWarning).toHaveBeenCalledOnce();
   });
 
-  test("that hangs gets five seconds after a failure", async () => {
-    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
-    onTestFinished(() => void vi.useRealTimers());
-    const mine = new Error("Mine");
-    let fail;
-    const report = () => new Promise(() => fail(mine));
-    const { meter } = scriptedMeter({}, { usageReporter: { report } });
-    const settled = vi.fn();
-    meter.run(() => new Promise((_, reject) => (fail = reject) && chat(meter.fetch))).catch(settled);
-    while (vi.getTimerCount() === 0) await new Promise(setImmediate);
-    await vi.advanceTimersByTimeAsync(4999);
-    expect(settled).not.toHaveBeenCalled();
-    await vi.advanceTimersByTimeAsync(1);
-    expect(settled).toHaveBeenCalledWith(mine);
-  });
+  test.each(["a failure in transit", "a limit's breach", "an abort"])(
+    "that hangs gets five seconds in all after %s",
+    async (cause) => {
+      vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+      onTestFinished(() => void vi.useRealTimers());
+      const abort = new AbortController();
+      const fault = new Error("Mine");
+      const report = () => new Promise(() => cause === "an abort" && abort.abort(fault));
+      const script = () => (cause === "a failure in transit" ? Promise.reject(fault) : {});
+      const { meter } = scriptedMeter(script, { usageReporter: { report } });
+      const usageLimits = { totalTokensLimit: cause === "a limit's breach" ? 1 : null };
+      const settled = vi.fn();
+      meter.run({ usageLimits, signal: abort.signal }, () => chat(meter.fetch)).catch(settled);
+      while (vi.getTimerCount() === 0) await new Promise(setImmediate);
+      await vi.advanceTimersByTimeAsync(4999);
+      expect(settled).not.toHaveBeenCalled();
+      await vi.advanceTimersByTimeAsync(1);
+      expect(settled).toHaveBeenCalledWith(
+        cause === "a limit's breach" ? expect.objectContaining({ limit: 1 }) : fault,
+      );
+    },
+  );
 });
 
 describe("display events", () => {

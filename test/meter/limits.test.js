@@ -255,6 +255,25 @@ describe("children", () => {
     expect([error.limit, error.usage.requests, provider.requests.length]).toEqual([4, 4, 4]);
   });
 
+  test("that share a refusal each throw it with their own accounting, and leave the parent's alone", async () => {
+    const { meter } = scriptedMeter((_, { index }) => ({ delayMs: index === 0 ? 30 : 1 }));
+    let children;
+    const parent = meter.run({ usageLimits: { requestLimit: 3 } }, () => {
+      children = [1, 2].map(() => meter.run(() => untilRefused(meter.fetch)));
+      return Promise.all(children);
+    });
+    const errors = await Promise.all([parent, ...(await vi.waitUntil(() => children))].map(rejectionOf));
+    expect(errors.map(({ usage }) => usage.requests)).toEqual([3, 1, 2]);
+    expect(errors.every((error) => error instanceof UsageLimitExceeded && error.limit === 3)).toBe(true);
+  });
+
+  test("have their error passed on as the parent's callback wraps it", async () => {
+    const { meter } = scriptedMeter();
+    const child = () => meter.run({ usageLimits: { requestLimit: 0 } }, () => chat(meter.fetch));
+    const run = meter.run(() => child().catch((cause) => Promise.reject(new RangeError("Mine", { cause }))));
+    await expect(run).rejects.toBeInstanceOf(RangeError);
+  });
+
   test("fail alone on their own limit", async () => {
     const { meter } = scriptedMeter();
     const { output, usage } = await meter.run(async () => {
@@ -287,6 +306,14 @@ describe("modelCallCheck", () => {
     expect(usageRecords.map(({ callId }) => callId)).toEqual(seen.map(({ callId }) => callId));
     expect(seen[0].callId).not.toBe(seen[1].callId);
     expect(JSON.stringify([seen, state])).not.toContain("secret");
+  });
+
+  test("that hangs does not outlast the call's signal", async () => {
+    const { meter } = scriptedMeter({}, { modelCallCheck: () => new Promise(() => {}) });
+    await expect(chat(meter.fetch, {}, { signal: AbortSignal.timeout(5) })).rejects.toMatchObject({
+      name: "TimeoutError",
+    });
+    await meter.flush();
   });
 
   test("refuses by throwing, and nothing is sent or recorded", async () => {
@@ -335,6 +362,23 @@ describe("countTokensBeforeRequest", () => {
         inputTokens: 100,
       });
     });
+  });
+
+  test("tests a call again after it has waited for others", async () => {
+    const { meter, provider } = scriptedMeter({ input: 1000, delayMs: 2 }, { countTokens: () => 1000 });
+    const usageLimits = { countTokensBeforeRequest: true, totalTokensLimit: 1500 };
+    await rejectionOf(meter.run({ usageLimits }, () => Promise.all([1, 2, 3].map(() => chat(meter.fetch)))));
+    expect(provider.requests).toHaveLength(1);
+  });
+
+  test("never quotes the transport's error, which may show a key", async () => {
+    const { meter } = scriptedMeter(() =>
+      Promise.reject(new TypeError('"sk-secret" is an invalid header value')),
+    );
+    const run = meter.run({ usageLimits: { countTokensBeforeRequest: true } }, () =>
+      post(meter.fetch, RESPONSES, { model: "gpt-4o" }),
+    );
+    expect((await rejectionOf(run)).message).toMatch(/the count failed$/);
   });
 
   test("refuses an API that cannot count, unless the host can", async () => {

@@ -1,4 +1,4 @@
-import { BudgetExceeded, createMeter } from "runmeter";
+import { BudgetExceeded, createMeter, Money } from "runmeter";
 import { describe, expect, test, vi } from "vitest";
 import { databases } from "../support/databases.js";
 import { figuresOf, testLedger } from "../support/ledgers.js";
@@ -50,12 +50,18 @@ describe("a receipt", () => {
     [{ measures: [measure("s"), measure("s")] }, "repeat a unit"],
     [{ measures: [measure("s", -1)] }, "receipt.measures.0.quantity"],
     [{ measures: Array.from({ length: 65 }, (_, n) => measure(`${n}`)) }, "maximum of 64"],
-    [{ measures: Array.from({ length: 64 }, (_, n) => measure(`${n}`, "1e999")) }, "the most is 57344"],
     [{ price: 1 }, '"price"'],
   ])("that is not valid is refused (%#)", async (fields, message) => {
     const run = createMeter().start();
     await expect(run.recordProviderUsage(receipt(fields))).rejects.toThrow(message);
     expect(run.usageRecords).toEqual([]);
+  });
+
+  test("that would not fit a display event is refused", async () => {
+    const measures = Array.from({ length: 64 }, (_, n) => measure(`${n}`, "1e999"));
+    await expect(createMeter().start().recordProviderUsage(receipt({ measures }))).rejects.toMatchObject({
+      code: "usage_record_too_large",
+    });
   });
 
   test("is paid once, by the first run, and cannot change", async () => {
@@ -104,6 +110,26 @@ describe("run.hold", () => {
     expect(String(run.remaining.budget)).toBe("0.05");
   });
 
+  test("is assumed when its receipt is not in dollars, or when it is taken after the run's end", async () => {
+    const { output: run } = await createMeter().run({ budget: "1" }, async (run) => {
+      await (await run.hold("0.4")).settle(receipt({ currency: "EUR" }));
+      return run;
+    });
+    const late = await run.hold("0.4");
+    await expect(run.hold("0.4")).rejects.toMatchObject({
+      code: "budget_exceeded",
+      assumed: Money.from("0.8"),
+    });
+    await late.release();
+    expect(String(run.remaining.budget)).toBe("0.6");
+  });
+
+  test("warns of a receipt above it", async () => {
+    const onWarning = vi.fn();
+    await (await createMeter({ onWarning }).start().hold("0.004")).settle(receipt());
+    expect(onWarning.mock.calls[0][0].message).toBe("A search receipt cost $0.006 more than was held for it");
+  });
+
   test("is refused past the budget", async () => {
     const error = await rejectionOf(
       createMeter().run({ budget: "1" }, (run) => run.hold("1.01").catch(() => {})),
@@ -123,6 +149,15 @@ describe.each(databases)("with a ledger on $name", ({ create }) => {
       code: "usage_record_conflict",
     });
     expect([other.usage.providerReceipts, String((await b.report()).total.cost)]).toEqual([0, "0.01"]);
+  });
+
+  test("a receipt can be the first act of a resumed run", async () => {
+    const ledger = await testLedger(create());
+    const { meter } = scriptedMeter({}, { ledger });
+    const { state } = await meter.run(() => chat(meter.fetch));
+    const run = meter.start({ previousState: state, resumeUsage: true });
+    await run.recordProviderUsage(receipt());
+    expect((await ledger.snapshot(run.usageId)).summary).toEqual((await run.end()).usage);
   });
 
   test("a hold shows in a shared budget, and is assumed if the run leaves it open", async () => {

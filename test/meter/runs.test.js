@@ -1,6 +1,7 @@
 import OpenAI from "openai";
 import { createMeter, currentRun, RunUsage, summarizeUsage } from "runmeter";
 import { catalogPricing, noPricing } from "runmeter/pricing";
+import { Request as UndiciRequest } from "undici";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import {
   CHAT,
@@ -99,6 +100,18 @@ describe("records", () => {
     expect(summarizeUsage([]).cost).toBeNull();
   });
 
+  test("give audio that is billed by its length in seconds", async () => {
+    const meter = createMeter({
+      fetch: async () => Response.json({ text: "Hi", usage: { type: "duration", seconds: 7 } }),
+    });
+    const body = new FormData();
+    body.set("model", "whisper-1");
+    const { usage } = await meter.run(() =>
+      meter.fetch("https://api.openai.com/v1/audio/transcriptions", { method: "POST", body }),
+    );
+    expect([usage.audioSeconds, String(usage.cost)]).toEqual([7, "0.0007"]);
+  });
+
   test("can be summed after they went through JSON", async () => {
     const { meter } = scriptedMeter();
     const { usage, usageRecords } = await meter.run(() => chat(meter.fetch));
@@ -123,6 +136,7 @@ describe("a run", () => {
       unknownCostRecords: 1,
     });
     expect(usage).not.toBeInstanceOf(RunUsage);
+    expect(new RunUsage({ requests: 1 }).add(usage)).toMatchObject({ requests: 3, totalTokens: 300 });
   });
 
   test("among 200 interleaved on one client gets only its own records", async () => {
@@ -297,6 +311,7 @@ describe("the fetch", () => {
 
   test.each([
     ["a Request", () => [new Request(CHAT, { ...init, body: text })]],
+    ["undici's Request", () => [new UndiciRequest(CHAT, { ...init, body: text })]],
     ["a URL and bytes", () => [new URL(CHAT), { ...init, method: "post", body: Buffer.from(text) }]],
     ["a Blob", () => [CHAT, { ...init, body: new Blob([text]) }]],
     ["a stream", () => [CHAT, { ...init, body: new Blob([text]).stream(), duplex: "half" }]],
@@ -308,6 +323,30 @@ describe("the fetch", () => {
       provider.requests[0].text,
       provider.requests[0].headers.get("x-trace"),
     ]).toEqual(["0.00075", text, "1"]);
+  });
+
+  test("gives back a response that it cannot read, as a call of unknown cost", async () => {
+    const response = Response.json({});
+    await response.text();
+    const run = createMeter({ fetch: async () => response }).start({ budget: "1" });
+    expect(await chat(run.fetch)).toBe(response);
+    expect((await run.end()).usage).toMatchObject({ requests: 1, unknownCostRecords: 1 });
+  });
+
+  test("has a call open from the moment that it is made", async () => {
+    const run = scriptedMeter().meter.start();
+    void run.fetch(new Request(CHAT, { ...init, body: text }));
+    expect(String((await run.end()).usage.cost)).toBe("0.00075");
+  });
+
+  test("is flushed without waiting for calls that start later", async () => {
+    const { meter } = scriptedMeter({ hangAfter: 1 });
+    const first = await chat(meter.fetch, { stream: true });
+    const flushed = meter.flush();
+    const later = await chat(meter.fetch, { stream: true });
+    await first.body.cancel();
+    await expect(flushed).resolves.toBeUndefined();
+    await later.body.cancel();
   });
 
   test("leaves unrelated requests and their responses untouched", async () => {

@@ -34,6 +34,10 @@ describe("state", () => {
       [2, 1, "t1"],
     ]);
     expect(roundTrip(snapshots[1].summary)).toMatchObject({ requests: 1, toolCalls: 1, cost: "0.00075" });
+    expect(structuredClone(snapshots[1])).toMatchObject({
+      records: [{ modelId: "gpt-4o" }],
+      summary: { requests: 1 },
+    });
     expect(UsageSnapshot.fromState({ messages: [] })).toBeNull();
   });
 
@@ -85,6 +89,19 @@ describe("resumeUsage", () => {
       sequence: before.sequence + 2,
     });
     expect(after.records.map(({ responseOrdinal }) => responseOrdinal)).toEqual([0, 1]);
+  });
+
+  test("delivers what the earlier worker could not", async () => {
+    const down = scriptedMeter(
+      {},
+      { usageReporter: { report: () => Promise.reject(new Error("Down")) } },
+    ).meter;
+    const { state } = await rejectionOf(down.run(() => chat(down.fetch)));
+    const report = vi.fn();
+    const { meter } = scriptedMeter({}, { usageReporter: { report } });
+    const resumed = await meter.run({ previousState: state, resumeUsage: true }, () => {});
+    await meter.run({ previousState: resumed.state, resumeUsage: true }, () => {});
+    expect(report.mock.calls.map(([{ summary }]) => summary.requests)).toEqual([1]);
   });
 
   test("counts what was assumed, held or still in flight against the budget", async () => {
@@ -240,11 +257,29 @@ describe.each(databases)("with a ledger on $name", ({ create }) => {
     ]);
   });
 
+  test("a cost that only the state knows replaces the ledger's unknown, a child's too", async () => {
+    const { ledger, next } = await workers();
+    const broken = { ...ledger, book: () => Promise.reject(new Error("The disk is full")) };
+    const { meter } = scriptedMeter({ delayMs: 5 }, { ledger: broken, onWarning() {} });
+    const both = () => Promise.allSettled([chat(meter.fetch), meter.run(() => chat(meter.fetch))]);
+    const { state } = await rejectionOf(meter.run({ budget: "1" }, both));
+    const { output, usage } = await next.meter.run(
+      { previousState: state, resumeUsage: true, budget: "1" },
+      (run) => run,
+    );
+    expect([String(usage.cost), String(output.remaining.budget)]).toEqual(["0.0015", "0.9985"]);
+    expect((await ledger.report()).total).toEqual(usage);
+    expect(
+      selectUsageSnapshot(await ledger.snapshot(output.usageId), UsageSnapshot.fromState(output.state))
+        .records,
+    ).toHaveLength(1);
+  });
+
   test("a long-lived run rolls over, keeps its totals and lets go of its records", async () => {
     const ledger = await testLedger(create());
     const { meter } = scriptedMeter({}, { ledger });
     const run = meter.start({ usageLimits: { requestLimit: 10_100 } });
-    const firstScope = run.usageId;
+    const [firstScope, checkpoint] = [run.usageId, run.state];
     for (let lot = 0; lot < 101; lot++) await Promise.all(Array.from({ length: 100 }, () => chat(run.fetch)));
     const { usage, usageRecords, state } = await run.end();
     expect([usage.requests, String(usage.cost), run.usageId === firstScope]).toEqual([
@@ -256,5 +291,13 @@ describe.each(databases)("with a ledger on $name", ({ create }) => {
     expect((await ledger.report()).total).toEqual(usage);
     const resumed = await meter.run({ previousState: state, resumeUsage: true }, () => {});
     expect(resumed.usage).toEqual(usage);
+
+    // A checkpoint from before the rollover counts the later scopes too, and stops whoever writes them.
+    const straggler = meter.start({ previousState: resumed.state, resumeUsage: true });
+    await straggler.recordProviderUsage(receipt());
+    const previousState = (await ledger.snapshot(firstScope)).restore(checkpoint);
+    const fromOld = await meter.run({ previousState, resumeUsage: true }, () => {});
+    expect(String(fromOld.usage.cost)).toBe("7.585");
+    await expect(straggler.hold("0")).rejects.toMatchObject({ code: "usage_state_conflict" });
   });
 });

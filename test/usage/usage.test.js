@@ -93,13 +93,21 @@ test.each([
 });
 
 test("OpenTelemetry attributes omit zero counters, keep zero details, and name no quantity twice", () => {
-  const details = { searches: 0, skipped: null, input_tokens: 9, output_tokens: 9, cache_read_tokens: 3 };
+  const details = {
+    searches: 0,
+    skipped: null,
+    tool_calls: 2,
+    input_tokens: 9,
+    output_tokens: 9,
+    cache_read_tokens: 3,
+  };
   const usage = new RequestUsage({ inputTokens: 9, cacheReadTokens: 3, cacheWriteTokens: 2, details });
   expect(usage.opentelemetryAttributes()).toEqual({
     "gen_ai.usage.input_tokens": 9,
     "gen_ai.usage.cache_read.input_tokens": 3,
     "gen_ai.usage.cache_creation.input_tokens": 2,
     "gen_ai.usage.details.searches": 0,
+    "gen_ai.usage.details.tool_calls": 2,
   });
   expect(usage.details.input_tokens).toBe(9);
   expect(new RunUsage({ outputTokens: 1 }).opentelemetryAttributes()).toEqual({

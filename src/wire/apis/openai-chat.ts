@@ -6,6 +6,7 @@ import { CountReader, type Details, increment, nested } from "../counts.ts";
 import { type Json, labelOf, listOf, objectOf, objectsOf, valueAt } from "../json.ts";
 import { identify, noteTier } from "../observation.ts";
 import type { StreamRules, Verdict } from "../stream/tap.ts";
+import { mediaCountRequest } from "./openai-chat-media.ts";
 import {
   asksForUsage,
   chatBound,
@@ -135,6 +136,7 @@ export const openaiChat: Api = {
   dialogue: { turns: "messages", preamble: [], stored: [], inspect: inspectBlocks },
   capFields: chatCapFields,
   bound: chatBound,
+  boundRequest: mediaCountRequest,
   asksForUsage,
 };
 

@@ -11,7 +11,7 @@ import type { UsageEvent } from "./usage-events.ts";
 
 export type Fetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
 
-/** The host's own store. It gets a scope's whole snapshot after each change, one call at a time. */
+/** The host's own store. It gets a scope's whole snapshot after each change. A run and its children take turns at it. */
 export interface UsageReporter {
   report(snapshot: UsageSnapshot): unknown;
 }

@@ -1,6 +1,6 @@
 import Sqlite from "better-sqlite3";
 import pg from "pg";
-import { createMeter } from "runmeter";
+import { createMeter, Money } from "runmeter";
 import { openLedger } from "runmeter/ledger";
 import { callOf, instantProvider } from "./support/instant.js";
 import { eachDatabase } from "./support/ledgers.js";
@@ -61,6 +61,41 @@ async function timeAmong64(pair) {
   return (performance.now() - started) / pairs;
 }
 
+/** What a meter asks of its ledger for one call, with the record of a real one. */
+function holdAndSettle(ledger, [record], tags) {
+  const { runId } = record;
+  const scope = {
+    ...record,
+    usageId: "bench",
+    threadId: "bench",
+    writerId: runId,
+    name: null,
+    tags,
+    startedAt: Date.now(),
+    parent: null,
+    continues: null,
+  };
+  const at = Date.parse(record.requestStartedAt);
+  const hold = Money.from("0.02");
+  let sequence = 0;
+  return async () => {
+    const own = { ...record, recordId: `${record.recordId}${String(++sequence).padStart(8, "0")}` };
+    const decide = ([{ limit, spent, held }]) =>
+      spent.add(held).add(hold).compare(limit) > 0 ? null : { hold, record: own };
+    await ledger.admit({ scope, id: own.recordId, at, decide });
+    await ledger.book({
+      scope,
+      sequence,
+      toolCalls: 0,
+      records: [own],
+      released: [],
+      abandoned: [],
+      at,
+      endedAt: null,
+    });
+  };
+}
+
 await eachDatabase(async ({ name, create }) => {
   const ledger = await openLedger(await create());
   await ledger.setBudget({ name: "hot", limit: "1000000", window: "day", per: "tenant" });
@@ -78,8 +113,11 @@ await eachDatabase(async ({ name, create }) => {
   const long = meter.start({ tags });
   const faster = name === "SQLite" ? 4 : 10;
   const rounds = { rounds: 9, warmUps: 2 };
+  const pair = holdAndSettle(ledger, (await meter.run({ tags }, () => call(meter.fetch))).usageRecords, tags);
+  const stored = await sideBySide(() => timeAmong64(pair), plainPairs, rounds);
+  report(`Hold and settle, 64 callers on one budget, ${name}`, "a transaction a step", stored, { faster });
   const shared = await sideBySide(() => timeAmong64(() => call(long.fetch)), plainPairs, rounds);
-  report(`Hold and settle, 64 callers on one budget, ${name}`, "a transaction a step", shared, { faster });
+  report("The same, as whole calls through `meter.fetch`", "a transaction a step", shared);
   const own = await sideBySide(
     () => timeAmong64(() => meter.run({ tags }, () => call(meter.fetch))),
     plainPairs,

@@ -11,7 +11,7 @@ import {
 } from "../usage/records.ts";
 import { TOKEN_COUNTERS, type UsageCounts } from "../usage/usage.ts";
 import type { Row, Value } from "./database.ts";
-import { bodyOf, recordFromBody } from "./record-body.ts";
+import { bodyOf, pendingFromBody, recordFromBody } from "./record-body.ts";
 import { NOTES, RECORDS, TOKEN_COLUMNS } from "./schema.ts";
 import { highPart, joinParts, lowPart } from "./sums.ts";
 
@@ -180,7 +180,7 @@ export function noteFrom(row: NoteRow): NoteEntry {
 }
 
 export function pendingRecord(note: NoteEntry): ModelUsageRecord {
-  return recordFromBody(note.id, note.body!, {}) as ModelUsageRecord;
+  return pendingFromBody(note.id, note.body!);
 }
 
 export function recordRow(entry: RecordEntry): Row {

@@ -1,3 +1,4 @@
+import { modelRecord, NOT_PRICED, PENDING } from "../meter/model-record.ts";
 import { Money } from "../usage/money.ts";
 import { frozenUsage, recordFromJSON } from "../usage/record-json.ts";
 import type { ModelUsageRecord, UsageRecord } from "../usage/records.ts";
@@ -80,3 +81,22 @@ const BLANK = Object.fromEntries([
   ["kind", "model"],
   ...["recordId", ...FIELDS, "requestUsage", "assumedCost", "overrun"].map((field) => [field, null]),
 ]);
+
+// A call in flight has little but its identity, and is written only to be replaced. So its body is shorter.
+const PENDING_FIELDS = [
+  ...FIELDS.slice(0, FIELDS.indexOf("providerResponseId")),
+  "providerName",
+  "providerAssumed",
+] as const;
+
+export function pendingBodyOf(record: ModelUsageRecord): string {
+  return JSON.stringify(PENDING_FIELDS.map((field) => record[field]));
+}
+
+export function pendingFromBody(recordId: string, body: string): ModelUsageRecord {
+  const values = JSON.parse(body) as unknown[];
+  const fields = Object.fromEntries(PENDING_FIELDS.map((field, index) => [field, values[index]]));
+  const call = { ...fields, recordId } as ModelUsageRecord;
+  const server = { provider: call.providerName, providerAssumed: call.providerAssumed };
+  return modelRecord(call, server, null, NOT_PRICED, PENDING);
+}

@@ -15,7 +15,7 @@ import {
   providerOf,
   type RecordEntry,
 } from "./entries.ts";
-import { bodyOf } from "./record-body.ts";
+import { pendingBodyOf } from "./record-body.ts";
 import { firstOf } from "./scopes.ts";
 import { cacheSaving } from "./valuation.ts";
 
@@ -91,7 +91,7 @@ export function admit(
     hold: note.hold.picos,
     provider: record && providerOf(record),
     model: record && modelOf(record),
-    body: record && bodyOf(record),
+    body: record && pendingBodyOf(record),
   });
   return true;
 }

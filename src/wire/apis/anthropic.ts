@@ -66,7 +66,7 @@ function clientCalls(blocks: unknown): number {
 }
 
 // message_start, message_delta, message_stop, tool_use and error.
-const MARKERS = [/sage_|_use"|rror"/g];
+const MARKERS = /sage_|_use"|rror"/g;
 const USAGE_FIELDS = [
   "input_tokens",
   "output_tokens",

@@ -29,7 +29,7 @@ export function readBedrockUsage(usage: Json, seen: Observation, hosted: Details
   read.report(seen, { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, details }, true);
 }
 
-const MARKERS = [/"(?:usage|stopReason|toolUseId|message|Message)"/g];
+const MARKERS = /"(?:usage|stopReason|toolUseId|message|Message)"/g;
 
 /** Reads a whole response, or the events of one, which their fields tell apart. */
 class ConverseReader implements StreamRules {

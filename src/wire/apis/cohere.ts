@@ -25,7 +25,7 @@ function readChat(body: Json, seen: Observation): void {
   read.report(seen, { inputTokens, outputTokens: read.required(units.output_tokens), details }, true);
 }
 
-const MARKERS = [/-(?:start|end)"/g];
+const MARKERS = /-(?:start|end)"/g;
 
 function stream(seen: Observation): StreamRules {
   return {

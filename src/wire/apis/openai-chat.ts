@@ -18,7 +18,7 @@ import {
 import { openaiCounts, reportedCost } from "./openai-usage.ts";
 
 // A usage, a finish_reason, a tool call's name (only in its first chunk), an error, executed_tools and [DONE].
-const MARKERS = [/"usage"(?!: ?null)|reason"(?!: ?(?:null|""))/g, /name"|rror"|ools"|DONE\]/g];
+const MARKERS = /usag(?!e": ?null)|sh_r(?!eason": ?(?:null|""))|name|rror|ools|DONE/g;
 const MAX_TRACKED_CALLS = 4096;
 const VERTEX_TIER = ["extra_properties", "google", "traffic_type"];
 

@@ -77,7 +77,7 @@ function readResponse(response: Json, seen: Observation, source: Source, work: W
   seen.providerCost = reportedCost(usage, host);
 }
 
-const MARKERS = [/"(?:response\.(?:completed|incomplete|failed|cancelled|done|output_item\.done)|error)"/g];
+const MARKERS = /"(?:response\.(?:completed|incomplete|failed|cancelled|done|output_item\.done)|error)"/g;
 const TERMINAL = /^response\.(?:completed|incomplete|failed|cancelled|done)$/;
 
 function stream(seen: Observation, source: Source): StreamRules {

@@ -15,10 +15,10 @@ export type Verdict = "last" | "more" | "terminal" | "drop" | undefined;
 /** How to read one stream of an API. */
 export interface StreamRules {
   /**
-   * Global patterns. Only events that one matches are parsed; a false match costs nothing but time.
-   * V8 skips through text several times as fast for a pattern with few distinct letters.
+   * A global pattern. Only events that it matches are parsed; a false match costs nothing but time.
+   * V8 skips through text several times as fast for short words of uncommon letters.
    */
-  readonly markers: readonly RegExp[];
+  readonly markers: RegExp;
   /** Marks a running total: of the events in a chunk that have it, only the last is parsed. */
   readonly runningTotal?: string;
   read(event: Json): Verdict;
@@ -109,11 +109,10 @@ export class EventTap implements StreamTap {
     let sent = this.#droppedUpToCr && bytes[from] === LF ? from + 1 : from;
     this.#droppedUpToCr = false;
     let start = from;
-    const matches = markers.map(() => -1);
     let marker = -1;
     for (const end of ends) {
       if (this.finished) break;
-      if (marker <= start) marker = nextMatch(markers, matches, text, start);
+      if (marker <= start) marker = nextMatch(markers, text, start);
       if (marker <= end || (total >= start && total < end) || this.#keeping || this.#isOpening()) {
         // Sent first, since the verdict can change whether bytes are kept back.
         if (start > sent) this.#forward(bytes.subarray(sent, start));
@@ -159,18 +158,10 @@ export class EventTap implements StreamTap {
   }
 }
 
-/** Where the first match after `from` ends. `matches` has each pattern's, so that none searches a byte twice. */
-function nextMatch(markers: readonly RegExp[], matches: number[], text: string, from: number): number {
-  let first = Infinity;
-  for (let index = 0; index < markers.length; index++) {
-    const pattern = markers[index]!;
-    if (matches[index]! <= from) {
-      pattern.lastIndex = from;
-      matches[index] = pattern.test(text) ? pattern.lastIndex : Infinity;
-    }
-    first = Math.min(first, matches[index]!);
-  }
-  return first;
+/** Where the first match after `from` ends. */
+function nextMatch(pattern: RegExp, text: string, from: number): number {
+  pattern.lastIndex = from;
+  return pattern.test(text) ? pattern.lastIndex : Infinity;
 }
 
 /** Neighbours in one chunk are joined without a copy. */

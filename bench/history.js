@@ -73,14 +73,14 @@ await eachDatabase(async ({ name, create, connect }) => {
     `overview?${query}`,
     ...["model", "agent", "tag:team"].map((by) => `report?by=${by}&limit=10&${query}`),
   ];
-  const pages = [
-    ["The console's overview of a million records", overview(month), { atMost: 0.5 }],
-    ["The same, for one team", overview(`${month}&where.team=team-7`)],
-    ["Its breakdown by 100,000 tenants", [`report?by=tag:tenant&limit=10&${month}`]],
-    ["Its list of runs", [`runs?${month}`]],
-    ["Its budgets, with 100,000 tenants", ["budgets"]],
-  ];
-  for (const [page, paths, target] of pages) {
+  const pages = {
+    "The console's overview of a million records": { paths: overview(month), target: { atMost: 0.5 } },
+    "The same, for one team": { paths: overview(`${month}&where.team=team-7`) },
+    "Its breakdown by 100,000 tenants": { paths: [`report?by=tag:tenant&limit=10&${month}`] },
+    "Its list of runs": { paths: [`runs?${month}`] },
+    "Its budgets, with 100,000 tenants": { paths: ["budgets"] },
+  };
+  for (const [page, { paths, target }] of Object.entries(pages)) {
     const load = () => timePer(1, () => Promise.all(paths.map(server.get)));
     const times = await sideBySide(load, () => timePer(1, () => plain.query(GROUP_BY)), {
       rounds: 5,

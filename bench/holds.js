@@ -29,10 +29,11 @@ const plainBudget = {
     const read = db.prepare(READ);
     const steps = STEPS.map((step) => {
       const statements = step.map((sql) => db.prepare(sql));
-      return db.transaction((id) => {
+      const transaction = db.transaction((id) => {
         read.get();
         for (const statement of statements) statement.run(argumentsOf(statement.source, id));
-      }).immediate;
+      });
+      return (id) => transaction.immediate(id);
     });
     return { steps, close: () => db.close() };
   },

@@ -1,9 +1,10 @@
-import { Call, openCall } from "../meter/call.ts";
-import { currentContext, type Invocation, runInContext } from "../meter/context.ts";
+import { Call } from "../meter/call.ts";
+import { currentContext, runInContext } from "../meter/context.ts";
 import type { Ending } from "../meter/ending.ts";
 import type { Engine } from "../meter/engine.ts";
 import { engineOfFetch } from "../meter/fetch.ts";
 import { endingOnLeaving } from "../meter/incoming.ts";
+import { type Invocation, openCall } from "../meter/invocation.ts";
 import { refusalOf } from "../meter/refusal.ts";
 import { Relay } from "../meter/relay.ts";
 import type { RunNode } from "../meter/run-node.ts";

@@ -1,7 +1,8 @@
 import type { Refusal } from "../budget/account.ts";
 import type { Balance } from "../budget/balance.ts";
+import type { BoundedRequest } from "../budget/bounded-request.ts";
 import { Hold } from "../budget/hold.ts";
-import { type BoundedRequest, RequestDemand } from "../budget/request-demand.ts";
+import { RequestDemand } from "../budget/request-demand.ts";
 import type { Pricer } from "../pricing/contract.ts";
 import { newId } from "../usage/ids.ts";
 import type { Money } from "../usage/money.ts";
@@ -9,7 +10,6 @@ import type { Attribution, ModelRecordIdentity, ModelUsageRecord } from "../usag
 import { untilAborted } from "../usage/signals.ts";
 import type { Exchange, Observation } from "../wire/contract.ts";
 import type { OpenCall, Page } from "./books.ts";
-import type { Invocation } from "./context.ts";
 import { type Ending, type ResponseSink, standingAfter } from "./ending.ts";
 import { FREE, isoTime, modelRecord, NOT_PRICED, PENDING, valueObservation } from "./model-record.ts";
 import type { Task } from "./open-work.ts";
@@ -287,23 +287,4 @@ export class Call implements Generation, OpenCall, ResponseSink {
     const standing = standingAfter(ending, observation, valuation, exposure, now);
     return modelRecord(this.#identity!, request, observation, valuation, standing);
   }
-}
-
-/** Starts a call of `run`, or takes over the one that the adapter above has admitted for it. */
-export function openCall(
-  run: RunNode,
-  request: CallRequest,
-  attribution: Attribution,
-  invocation: Invocation | null | undefined,
-): { readonly call: Call; readonly admission: Promise<Error | null> } {
-  const above = invocation?.call;
-  const adopted = above?.run === run ? above : null;
-  if (adopted === null) above?.withdraw();
-  const countsToolCalls = invocation?.countsToolCalls ?? true;
-  const call = adopted ?? new Call(run, request, attribution, countsToolCalls, invocation?.metered[0]);
-  if (invocation) {
-    invocation.call = null;
-    invocation.metered.push(call);
-  }
-  return { call, admission: adopted ? call.readmit(request) : call.admit() };
 }

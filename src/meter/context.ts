@@ -1,17 +1,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Attribution } from "../usage/records.ts";
-import type { Call } from "./call.ts";
 import type { Engine } from "./engine.ts";
+import type { Invocation } from "./invocation.ts";
 import type { RunNode } from "./run-node.ts";
-
-/** What an adapter above the fetch, such as the AI SDK middleware, tells the fetch of the call that it wraps. */
-export interface Invocation {
-  /** Its own admitted call, which the first request takes over. */
-  call: Call | null;
-  readonly countsToolCalls: boolean;
-  /** The fetch adds each call that it meters, so that the adapter counts none of them again. */
-  readonly metered: Call[];
-}
 
 export interface Context {
   readonly run: RunNode;

@@ -3,7 +3,7 @@ import { Money } from "./money.ts";
 import { recordFromJSON } from "./record-json.ts";
 import { costOf, isFullyPriced, type UsageRecord, unsettledOf } from "./records.ts";
 import { recordConflict, sameRecord } from "./revisions.ts";
-import { RequestUsage, type TokenCounts } from "./usage.ts";
+import { RequestUsage, TOKEN_COUNTERS, type TokenCounts } from "./usage.ts";
 
 /** The totals of some records. It is detached: later work does not change it. */
 export interface RunUsageSummary extends Readonly<TokenCounts> {
@@ -24,13 +24,7 @@ export interface RunUsageSummary extends Readonly<TokenCounts> {
 
 /** The fields of a tally that are plain counts. */
 export const TALLY_COUNTERS = [
-  "inputTokens",
-  "outputTokens",
-  "cacheReadTokens",
-  "cacheWriteTokens",
-  "inputAudioTokens",
-  "cacheAudioReadTokens",
-  "outputAudioTokens",
+  ...TOKEN_COUNTERS,
   "requests",
   "toolCalls",
   "providerReceipts",

@@ -139,7 +139,7 @@ describe.each(databases)("a shared budget on $name", ({ create }) => {
     const { meter, ledger, provider } = await setUp("1");
     await chat(meter.fetch);
     const abort = new AbortController();
-    const stored = ledger.admit;
+    const stored = ledger.admit.bind(ledger);
     ledger.admit = (request) => stored(request).finally(() => abort.abort());
     await expect(chat(meter.fetch, {}, { signal: abort.signal })).rejects.toMatchObject({
       name: "AbortError",

@@ -67,7 +67,7 @@ class World {
       return process.state === "alive" ? ledger.admit(request) : Promise.reject(new Error("Dead"));
     };
     process.meter = createMeter({
-      ledger: { ...ledger, admit, book: whenAlive(ledger.book) },
+      ledger: { ...ledger, admit, book: whenAlive((booking) => ledger.book(booking)) },
       clock: () => this.now,
       holdWaitMs: 10_000,
       onWarning() {},

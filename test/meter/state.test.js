@@ -140,7 +140,7 @@ describe("resumeUsage", () => {
       (state) => void (state[KEY].snapshot.records[0].runId = "other"),
       "usage_state_invalid",
     ],
-    ["no totals", (state) => void delete state[KEY].carried, "usage_state_invalid"],
+    ["no totals", (state) => void (state[KEY].carried = undefined), "usage_state_invalid"],
   ])("fails on %s before anything runs", async (name, damage, code) => {
     const state = (await history(1)).states[1];
     const previousState = name === "no state" ? undefined : (damage(state) ?? state);

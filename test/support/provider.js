@@ -40,7 +40,9 @@ export function mockProvider(script = {}) {
         if (unsent.length > 0) controller.enqueue(Buffer.from(unsent.shift()));
         else if (reply?.hangAfter === undefined) controller.close();
       },
-      cancel: () => void provider.closedStreams++,
+      cancel() {
+        provider.closedStreams++;
+      },
     });
     return new Response(stream, { headers: { "content-type": "text/event-stream" } });
   }

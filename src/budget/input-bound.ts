@@ -1,0 +1,56 @@
+import type { RequestBound } from "../wire/contract.ts";
+import { type BoundedRequest, targetOf, UNKNOWN_WINDOW } from "./bounded-request.ts";
+import { type Experience, fingerprintsOf } from "./experience.ts";
+
+/** The most input tokens that a request can be billed for. It only ever falls. */
+export class InputBound {
+  tokens: number;
+  /** Whether `tokens` is a whole context window, for want of anything better. */
+  isWindow: boolean;
+  readonly #request: BoundedRequest;
+  readonly #experience: Experience;
+  /** Undefined until the conversation has been hashed. */
+  #fingerprint: string | null | undefined;
+
+  constructor(
+    request: BoundedRequest,
+    bound: RequestBound,
+    contextWindow: number | null,
+    experience: Experience,
+  ) {
+    this.#request = request;
+    this.#experience = experience;
+    const continued = bound.hidesOnlyHistory ? request.continuationOf : null;
+    const history =
+      continued === null ? undefined : experience.tokensOfResponse(targetOf(request), continued);
+    const window = bound.hiddenInput && history === undefined ? (contextWindow ?? UNKNOWN_WINDOW) : 0;
+    this.tokens = Math.max(bound.inputTokens + (history ?? 0), window);
+    this.isWindow = window > bound.inputTokens;
+  }
+
+  /** Goes by the reported size of an earlier request that this one extends, and keeps this one's for the next. */
+  useEarlierSize(): void {
+    if (this.#fingerprint !== undefined) return;
+    this.#fingerprint = null;
+    const conversation = this.#request.conversation();
+    if (conversation === null) return;
+    const fingerprints = fingerprintsOf(targetOf(this.#request), conversation);
+    this.#fingerprint = fingerprints.at(-1) ?? null;
+    const extended = this.#experience.extensionBound(conversation, fingerprints);
+    if (extended !== null) this.#lowerTo(extended);
+  }
+
+  /** Providers call their counts estimates, so a little is added. */
+  useCount(counted: number): void {
+    this.#lowerTo(Math.ceil(counted * 1.01) + 32);
+  }
+
+  learn(inputTokens: number): void {
+    if (this.#fingerprint) this.#experience.noteSize(this.#fingerprint, inputTokens);
+  }
+
+  #lowerTo(tokens: number): void {
+    this.isWindow &&= tokens >= this.tokens;
+    this.tokens = Math.min(this.tokens, tokens);
+  }
+}

@@ -18,8 +18,8 @@ export interface Session {
   query<Result extends Row>(sql: string, parameters?: Row): Promise<Result[]>;
   /** Reads rows by key, and keeps other writers from them. */
   lock<Result extends Row>(table: Table, columns: string, keys: readonly string[]): Promise<Result[]>;
-  /** Takes a named lock until the transaction ends. Every writer shares `definitions`. */
-  exclude(name: "imports"): void;
+  /** Keeps other imports out until the commit, so that two cannot both add a response. */
+  beginImport(): void;
   run(sql: string, parameters?: Row): void;
   /** If another writer got there first, the whole transaction is tried again. */
   insert(table: Table, rows: readonly Row[]): void;

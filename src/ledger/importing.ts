@@ -63,7 +63,7 @@ function importBatch(store: Store, scope: LedgerScope, batch: readonly ImportedR
   const tags = tagsToText(scope.tags);
   const placeOf = (record: ImportedRecord) => ({ at: startOf(record), tags });
   return store.change(async (changes) => {
-    changes.session.exclude("imports");
+    changes.session.beginImport();
     await changes.lock({
       scopes: [scope.usageId, (scope.continues ?? scope).usageId],
       entries: batch.map(({ recordId }) => recordId),

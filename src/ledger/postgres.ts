@@ -132,8 +132,8 @@ class PostgresSession implements Session {
     );
   }
 
-  exclude(name: keyof typeof LOCKS): void {
-    this.run(`SELECT pg_advisory_xact_lock(${LOCKS[name]})`);
+  beginImport(): void {
+    this.run(`SELECT pg_advisory_xact_lock(${LOCKS.imports})`);
   }
 
   run(sql: string, parameters: Row = []): void {

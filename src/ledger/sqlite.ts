@@ -60,8 +60,11 @@ class SqliteSession implements Session {
     return this.query(sql, [JSON.stringify(keys)]);
   }
 
-  // A write transaction already has the whole file to itself.
-  exclude(): void {}
+  // A write transaction already has the whole file to itself. An import rewrites pages all over one index, so
+  // it keeps more of them in memory, and copies them from the log less often.
+  beginImport(): void {
+    this.#connection.exec("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 20000");
+  }
 
   run(sql: string, parameters: Row = []): void {
     this.#prepare(sql).run(parameters);

@@ -79,6 +79,22 @@ for (const [api, stream] of Object.entries(metered.streams)) {
   const times = await sideBySide(inRun(2, stream), plain(2, bare.streams[api]), streams);
   report(`Stream of 2,000 events, ${api}`, "bare stream", times, { atMost: 1.05 });
 }
+
+// The least that anything between an SDK and its stream can do: hand each chunk on, unread.
+const relayed = clients(async (input, init) => {
+  const response = await fetch(input, init);
+  const reader = response.body.getReader();
+  async function pull(stream) {
+    const { done, value } = await reader.read();
+    if (done) stream.close();
+    else stream.enqueue(value);
+  }
+  return new Response(new ReadableStream({ pull, cancel: (reason) => reader.cancel(reason) }), response);
+});
+for (const api of ["OpenAI Chat", "Anthropic"]) {
+  const times = await sideBySide(inRun(2, relayed.streams[api]), plain(2, bare.streams[api]), streams);
+  report(`The floor: a relay that reads nothing, ${api}`, "bare stream", times);
+}
 server.disconnect();
 
 const CHAT = "https://api.openai.com/v1/chat/completions";

@@ -40,7 +40,7 @@ export function printRow(...cells) {
 /** One row of the table. The target is `{ faster }`, a least speed-up, or `{ atMost }`, a most ratio of times. */
 export function report(work, besideName, { ours, beside, ratio }, { faster, atMost } = {}) {
   const result =
-    ratio < 0.8 || faster
+    ratio < 0.5 || faster
       ? `${Number((1 / ratio).toPrecision(3))}× as fast`
       : `${ratio.toFixed(2)}× the time`;
   const target = faster ? `${faster}× as fast` : atMost ? `at most ${atMost}×` : "";

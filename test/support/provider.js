@@ -57,6 +57,7 @@ export async function listen(handler) {
     const response = await handler(
       new Request(`http://${headers.host}${incoming.url}`, { method, headers, body }),
     );
+    if (outgoing.destroyed) return;
     outgoing.writeHead(response.status, Object.fromEntries(response.headers)).flushHeaders();
     if (response.body === null) outgoing.end();
     else pipeline(Readable.fromWeb(response.body), outgoing, () => {});

@@ -11,16 +11,16 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"]
 class Witness {
   readonly #cat = spawn("cat", { stdio: ["pipe", "pipe", "ignore"] });
   readonly #end = once(this.#cat, "close").then(
-    ([, signal]) => signal !== null,
-    () => false,
+    ([, signal]) => signal as NodeJS.Signals | null,
+    () => null,
   );
 
   constructor() {
     this.#cat.stdin.on("error", () => {});
   }
 
-  /** Asking ends it. */
-  wasSignalled(): Promise<boolean> {
+  /** The signal that reached it, if one did. Asking ends it. */
+  ask(): Promise<NodeJS.Signals | null> {
     this.#cat.stdin.end();
     return this.#end;
   }
@@ -30,13 +30,19 @@ class Witness {
 export async function runChild(file: string, args: string[], env: NodeJS.ProcessEnv): Promise<number> {
   // On Windows the console tells both of Ctrl-C, and any signal that we sent on would kill at once.
   let witness = process.platform === "win32" ? null : new Witness();
-  async function passOn(signal: NodeJS.Signals): Promise<void> {
-    const asked = witness;
-    witness &&= new Witness();
-    // A second Ctrl-C means "quit at once" to many programs.
-    if (asked !== null && !(await asked.wasSignalled())) child.kill(signal);
+  // Two signals that come together reach us in any order, so a witness may tell of the other one.
+  const sentToGroup = new Set<NodeJS.Signals | null>();
+  let turn = Promise.resolve();
+  function listener(signal: NodeJS.Signals): void {
+    if (witness === null) return;
+    const answer = witness.ask();
+    witness = new Witness();
+    turn = turn.then(async () => {
+      sentToGroup.add(await answer);
+      // A second Ctrl-C means "quit at once" to many programs.
+      if (!sentToGroup.delete(signal)) child.kill(signal);
+    });
   }
-  const listener = (signal: NodeJS.Signals) => void passOn(signal);
   for (const signal of SIGNALS) process.on(signal, listener);
   let child: ChildProcess;
   try {
@@ -45,6 +51,6 @@ export async function runChild(file: string, args: string[], env: NodeJS.Process
     return code ?? 128 + constants.signals[signal];
   } finally {
     for (const signal of SIGNALS) process.off(signal, listener);
-    void witness?.wasSignalled();
+    void witness?.ask();
   }
 }

@@ -296,14 +296,18 @@ describe("waiting for other calls' holds", () => {
   });
 
   test("ends with the call's signal, or with budget_busy, and fails that call only", async () => {
-    const { meter, provider } = scriptedMeter({ delayMs: 150 }, { holdWaitMs: 40 });
+    let answer;
+    const answered = new Promise((resolve) => (answer = resolve));
+    const { meter, provider } = scriptedMeter(() => answered, { holdWaitMs: 40 });
     const { usage } = await meter.run({ budget: "0.25" }, async () => {
       const first = chat(meter.fetch, big());
-      await expect(chat(meter.fetch, big(), { signal: AbortSignal.timeout(5) })).rejects.toMatchObject({
-        name: "TimeoutError",
-      });
+      const abort = new AbortController();
+      const left = chat(meter.fetch, big(), { signal: abort.signal });
+      abort.abort();
+      await expect(left).rejects.toMatchObject({ name: "AbortError" });
       const busy = await (await chat(meter.fetch, big())).json();
       expect(refusalOf(busy)).toMatchObject({ code: "budget_busy" });
+      answer({});
       await first;
       expect((await chat(meter.fetch, big())).status).toBe(200);
     });

@@ -52,7 +52,7 @@ describe.each(databases)("a shared budget on $name", ({ create }) => {
   });
 
   test("of $5 answers ten uncapped gpt-5.5 chats, several at a time", async () => {
-    const { meter, provider } = await setUp("5", { delayMs: 60, output: 800 });
+    const { meter, provider } = await setUp("5", { delayMs: 200, output: 800 });
     const runs = await times(10, () => meter.run(acme, () => chat(meter.fetch, { model: "gpt-5.5" })));
     expect(runs.map(({ output }) => output.status)).toEqual(Array(10).fill(200));
     expect(provider.mostInFlight).toBeGreaterThanOrEqual(3);

@@ -1,3 +1,4 @@
+import { textOf } from "../wire/json.ts";
 import type { Fetch } from "./options.ts";
 
 type Input = Parameters<Fetch>[0];
@@ -44,7 +45,7 @@ export class Outgoing {
     const isForm = request.headers.get("content-type")?.startsWith("multipart/");
     const content = isForm
       ? await new Response(bytes, { headers: request.headers }).formData().catch(() => null)
-      : new TextDecoder().decode(bytes);
+      : textOf(bytes);
     return new Outgoing(request.url, { ...settings, headers: request.headers, body: bytes }, content);
   }
 

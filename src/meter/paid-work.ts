@@ -71,7 +71,6 @@ export class PlainHold {
   readonly #id = newId("hold");
   readonly #hold: Hold;
   #state: "open" | "abandoned" | "released" = "open";
-  #assumedPicos = 0n;
 
   private constructor(run: RunNode, amount: Money) {
     this.#run = run;
@@ -100,24 +99,23 @@ export class PlainHold {
   }
 
   async release(): Promise<void> {
-    if (this.#state !== "released") await this.#close("released", 0n);
+    if (this.#state !== "released") await this.#close("released");
   }
 
   /** A receipt that is not in dollars leaves the cost unknown, so the hold is assumed in its place. */
   async settle(record: ProviderUsageRecord): Promise<void> {
     const overrun = costOf(record)?.subtract(this.amount);
-    if (overrun === undefined)
-      return this.#state === "open" ? this.#close("abandoned", this.amount.picos) : undefined;
+    if (overrun === undefined) return this.#state === "open" ? this.#close("abandoned") : undefined;
     if (overrun.picos > 0n) warnOfOverrun(this.#run, record, overrun);
     await this.release();
   }
 
-  readonly #abandon = (): void => void this.#close("abandoned", this.amount.picos);
+  readonly #abandon = (): void => void this.#close("abandoned");
 
-  async #close(state: "abandoned" | "released", assumedPicos: bigint): Promise<void> {
-    for (const account of this.#run.account.chain)
-      account.abandonedPicos += assumedPicos - this.#assumedPicos;
-    this.#assumedPicos = assumedPicos;
+  async #close(state: "abandoned" | "released"): Promise<void> {
+    const assumedIn = (each: string) => (each === "abandoned" ? this.amount.picos : 0n);
+    const change = assumedIn(state) - assumedIn(this.#state);
+    for (const account of this.#run.account.chain) account.abandonedPicos += change;
     this.#state = state;
     this.#run.openHolds?.delete(this.#abandon);
     this.#page.delivery?.closeNote(this.#id, state);

@@ -1,4 +1,4 @@
-const decoder = new TextDecoder();
+import { textOf } from "../wire/json.ts";
 
 /** `original`, with a stream in the place of its body. */
 export function withStream(original: Response, body: ReadableStream<Uint8Array>): Response {
@@ -82,7 +82,7 @@ function defineReplayedResponse() {
       const content = this.#content;
       if (!(content instanceof Uint8Array)) return undefined;
       this.#content = null;
-      return decoder.decode(content);
+      return textOf(content);
     }
 
     /** Once the bytes are read, the original answers: its own body is used up too. */
